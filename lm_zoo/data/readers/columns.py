@@ -56,13 +56,12 @@ def _stands_out(row: list[str], below: list[list[str]]) -> bool:
             return False
         elif others and " " not in cell and median(other.count(" ") for other in others) >= 2:
             unlike = True
-    return (
-        unlike
-        or (all(NAME.fullmatch(cell) for cell in named.values())
+    return unlike or (
+        all(NAME.fullmatch(cell) for cell in named.values())
         and any(
             len(others := column(below, position)) >= 10 and len(set(others)) <= len(others) / 5
             for position in named
-        ))
+        )
     )
 
 
@@ -107,7 +106,7 @@ class Columns:
             likely = [n for n in words if mostly(SEQUENCE, words[n])]
         else:
             found = self._named(cells.TEXT_NAMES, list(free)) or self._ending(cells.TEXT_NAMES, list(words))
-            likely = [n for n in words if 2 * sum(" " in value for value in words[n]) >= len(words[n])]
+            likely = [n for n in words if median(len(value.split()) for value in words[n]) >= 3]
         likely = likely or list(words)
         found = found or [n for n in likely if not repeats(words[n])] or likely
         if len(found) != 1:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import Any
 
 from lm_zoo.data.readers.cells import NUMBER, header_names, is_named, mostly, repeats
 from lm_zoo.data.readers.rows import Grid, ReadOptions, Record
@@ -13,6 +14,7 @@ from lm_zoo.data.readers.source import MAX_ROW, Source
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "a space"}
 EXCEL_HINT = re.compile(r'"?sep=([\t;,|])"?\s*')
 TAG = re.compile(r"\w([\w.,+/-]{0,38}\w)?|-\d+")
+THOUSANDS = re.compile(r"[^,]*\d(,\d{3})+([ .][^,]*)?")
 SHORT = re.compile(r"\S+( \S+){0,2}(?<![.!?])")
 
 
@@ -25,7 +27,7 @@ def find_separator(source: Source, options: ReadOptions, declared: str | None) -
         return " "
     scores = {}
     for separator in "\t;,|":
-        if declared or 2 * sum(separator in line for line in lines) >= len(lines) or '"' in source.head[1:2]:
+        if declared or 2 * sum(separator in line for line in lines) >= len(lines) or separator in lines[0]:
             rows = _sample(source.head, separator)
             scores[separator] = _evidence(rows, separator, options, declared)
     best = max(scores, key=scores.__getitem__, default=None)
@@ -54,10 +56,17 @@ def _evidence(
         named, below = sum(is_named(cell, names) for cell in row if len(cell) < 99), rows[position:]
         regular = sum(len(other) == len(row) for other in below) >= 0.9 * len(below)
         terse = all(SHORT.fullmatch(cell.strip()) for cell in row if cell.strip())
-        if named and len(row) > 1 and (declared or (terse and (regular or named > 1))):
+        spaced = any(cell.startswith(" ") for cell in row)
+        evident = (named > 1 and position == 0) or (regular and len(below) > 1 and (named > 1 or not spaced))
+        if named and len(row) > 1 and (declared or (terse and evident)):
             return 3, named + regular
     split = [row for row in rows if len(row) > 1]
     if not split or len(split) < min(0.9 * len(rows), len(rows) - 2 * (len(rows) > 5)):
+        return 0, share
+    indented = 2 * sum(sum(bool(cell.strip()) for cell in row) > 1 for row in split) < len(split)
+    if indented or (
+        separator == "," and mostly(THOUSANDS, [",".join(row) for row in split]) and not declared
+    ):
         return 0, share
     # Prose has a space after its commas and semicolons, and no column of tags.
     tight = separator in "\t|" or mostly(re.compile(r"\S.*|", re.DOTALL), [row[-1] for row in split])
@@ -66,13 +75,17 @@ def _evidence(
         cells = [cell for row in split if (cell := row[edge].strip())]
         if 2 * len(cells) < len(split):
             continue
-        few = len(cells) < 50 and (len(cells) > 1 or labelled or separator == "\t") and cells[0].isascii()
+        # A few rows cannot show that their tags repeat, so the separator or the caller must vouch for them.
+        vouched = declared or labelled or separator == "\t" or (separator != "," and len(cells) > 1)
+        few = len(cells) < 50 and cells[0].isascii() and (vouched or len(set(cells)) < len(cells))
         if tight and mostly(TAG, cells) and (few or repeats(cells) or mostly(NUMBER, cells)):
             return 2, share
         if (tight or labelled) and mostly(SHORT, cells) and repeats(cells):
             return 2, share
     expected = declared or labelled or options.text_column is not None
-    return int(bool(expected) and width > 1 and share >= 0.8 and (tight or labelled)), share
+    return int(
+        bool(expected) and width > 1 and share >= 0.8 and (tight or bool(declared and labelled))
+    ), share
 
 
 def read_delimited(source: Source, separator: str | None) -> Grid:
@@ -81,10 +94,14 @@ def read_delimited(source: Source, separator: str | None) -> Grid:
     separator = separator or "\0"  # text holds no NUL
     quoted = separator != " " and _quotes_quote(source, separator)
     records = _quoted(source, separator) if quoted else _bare(source, separator)
+    if EXCEL_HINT.fullmatch(source.head[0]):
+        next(records)
+    if not quoted and separator != " ":
+        description += ", with quotes as plain text"
     return Grid(description, records, separator=separator)
 
 
-def _reader(lines: Iterable[str], separator: str, strict: bool = True) -> "csv._reader":
+def _reader(lines: Iterable[str], separator: str, strict: bool = True) -> Any:
     csv.field_size_limit(max(MAX_ROW, csv.field_size_limit()))
     # `a, "b, c"` is quoted too, but the spaces that follow a bare separator are part of the text.
     opening = separator + ' "'

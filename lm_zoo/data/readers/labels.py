@@ -8,10 +8,13 @@ from lm_zoo.data.readers.rows import Rows
 from lm_zoo.data.readers.source import file_error
 
 THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")  # 1,000 may be one or a thousand, so it stays as typed
+MISSING = re.compile(r"nan|NaN|<NA>|#N/A|#NAME\?|#(DIV/0|VALUE|REF|NUM|NULL)!")  # as programs write a gap
 
 
 def _tidy(label: object) -> str:
     text = " ".join(cell_text(label).removeprefix("__label__").split())
+    if MISSING.fullmatch(text):
+        return ""
     number = text.replace("\N{MINUS SIGN}", "-")
     if len(number) < 25 and NUMBER.fullmatch(number) and not THOUSANDS.fullmatch(number):
         return format(Decimal(number.replace(",", ".")).normalize() + 0, "f")  # adding 0 turns -0 into 0

@@ -61,10 +61,10 @@ def read_fasta(source: Source) -> Iterator[Rows]:
 
 def _pieces(source: Source, boundary: re.Pattern[str]) -> Iterator[tuple[list[int], list[str]]]:
     """The non-blank stretches between boundaries, with the lines on which they start."""
-    line, rest = 1, "\n\n"
-    line -= rest.count("\n")  # a boundary before the first line swallows leading blank lines
+    line, rest = 1, ""
     for _, block in source.blocks():
-        *parts, last = boundary.split(rest + block)
+        line -= 2  # a boundary in front takes up blank lines that start the block
+        *parts, last = boundary.split("\n\n" + rest + block)
         places, pieces = [], []
         for piece, gap in zip(parts[::2], parts[1::2], strict=True):
             if len(piece) > MAX_ROW:

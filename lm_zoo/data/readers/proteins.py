@@ -7,23 +7,23 @@ from lm_zoo.data.readers.rows import Rows
 from lm_zoo.data.readers.source import file_error
 
 # Sequences are copied wrapped or in blocks of ten. Any other space means words.
-LAYOUT = re.compile(r"(?<=[A-Z]{10})\s+|\n")
-NOT_RESIDUE = re.compile(r"[^A-Z]")
+LAYOUT = re.compile(r"(?<=[A-Za-z]{10})\s+|\n")
+NOT_RESIDUE = re.compile(r"[^A-Za-z]")
 MIN_DNA = 30  # a shorter run of A, C, G and T may well be a peptide
 
 
 def clean_proteins(rows: Rows, variants: bool) -> list[str]:
     proteins = []
     for place, typed in zip(rows.places, rows.texts, strict=True):
-        protein = typed.upper()
+        protein = typed
         if variants and SUBSTITUTIONS.fullmatch(protein):
             protein = re.sub(r"[:;,/+ ]+", ":", protein)
         elif not (typed.isascii() and protein.isalpha()):
             protein = LAYOUT.sub("", protein).removesuffix("*")
-            if found := NOT_RESIDUE.search(protein if typed.isascii() else typed.upper()):
+            if found := NOT_RESIDUE.search(protein):
                 cause = f"{typed[:40]!r} is not a protein: it has {found[0]!r} at position {found.end()}."
                 raise file_error(rows.file, f"{cause} {_advice(protein, found[0], variants)}", place)
-        proteins.append(protein)
+        proteins.append(protein.upper())
     return proteins
 
 

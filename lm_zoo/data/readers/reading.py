@@ -8,7 +8,7 @@ from lm_zoo.data.readers.cells import LABEL_NAMES, is_named
 from lm_zoo.data.readers.formats import FORMATS, read_source
 from lm_zoo.data.readers.labels import Labels
 from lm_zoo.data.readers.proteins import clean_proteins, refuse_dna
-from lm_zoo.data.readers.rows import Note, ReadOptions, Rows
+from lm_zoo.data.readers.rows import Facts, Note, ReadOptions, Rows
 from lm_zoo.data.readers.source import STDIN, file_error, find_files, opened
 from lm_zoo.errors import UserError
 
@@ -48,21 +48,17 @@ def _finished(rows: Rows, options: ReadOptions) -> Rows:
 
 def _documents(path: str, options: ReadOptions, note: Note, labels_only: bool = False) -> Iterator[Rows]:
     files = [STDIN] if path == "-" else find_files(path)
-    said: set[str] = set()
-    empty: list[Path] = []
-
-    def note_once(fact: str) -> None:  # a folder of many like files gets one line
-        if fact not in said or (fact[-1].isdigit() and "column" not in fact):
-            said.add(fact)
-            note(f"{'standard input' if file == STDIN else file}: {fact}")
-
+    facts, empty = Facts(note), []
     for file in files:
-        empty.append(file)
+        is_empty = True
         with opened(file, options.encoding) as source:
-            for rows in read_source(source, options, note_once, labels_only):
-                if empty[-1:] == [file]:
-                    empty.pop()
+            for rows in read_source(source, options, facts, labels_only):
+                is_empty = False
                 yield rows
+        if is_empty:
+            empty.append(file)
+    for what, count in (+facts.counts).items():
+        note(f"{source.name if len(files) == 1 else path}: {what}: {count:,}")
     if len(empty) == len(files):
         cause = "it is empty, or has a header and no rows." if len(files) == 1 else "every file is empty."
         raise file_error(files[0] if len(files) == 1 else Path(path), cause)

@@ -1,5 +1,6 @@
 """What the readers take, and what they give."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -61,3 +62,17 @@ class Grid:
     records: Iterable[Record]
     names: list[str] | None = None  # where the format itself names the columns
     separator: str | None = None
+
+
+class Facts:
+    """What the user is told about one path. A folder of many like files gets one line for each fact."""
+
+    def __init__(self, note: Note) -> None:
+        self.counts: Counter[str] = Counter()
+        self._note = note
+        self._said: set[str] = set()
+
+    def chose(self, name: str, choice: str) -> None:
+        if choice not in self._said:
+            self._said.add(choice)
+            self._note(f"{name}: {choice}")

@@ -22,6 +22,7 @@ BLOCK = 1 << 20
 MAX_ROW = 16_000_000  # characters in one line, paragraph, record or cell
 MAX_UNPACKED = 256_000_000  # bytes that any compressed file may unpack to...
 MAX_RATIO = 100  # ...or this many times its size, if that is more
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 STDIN = Path("-")
 
 
@@ -52,12 +53,15 @@ class Source:
 
     def __init__(self, path: Path, file: IO[bytes], encoding: str | None) -> None:
         self.path = path
+        self.name = "standard input" if path == STDIN else str(path)
         self.ending = Path(path.name.lower().removesuffix(".gz")).suffix
         self._size = file.seek(0, os.SEEK_END)
         self._file: Any = file
         self._encoding = encoding
         if self.rewind().read(2) == b"\x1f\x8b":
             self._file = gzip.GzipFile(fileobj=self.rewind(), mode="rb")
+            while self._file.read(BLOCK):  # before any reader spends memory on it
+                self.check_unpacked(self._file.tell())
 
     def error(self, cause: str, place: int | None = None, unit: str = "line") -> UserError:
         return file_error(self.path, cause, place, unit)
@@ -79,7 +83,6 @@ class Source:
     def _byte_blocks(self) -> Iterator[bytes]:
         file = self.rewind()
         while block := file.read(BLOCK) + file.readline(MAX_ROW):  # whole lines, so whole characters
-            self.check_unpacked(file.tell())
             yield block + file.read(1) if len(block) % 2 and b"\0" in block else block  # UTF-16: pairs
 
     @cached_property
@@ -88,13 +91,14 @@ class Source:
             return self._encoding
         # ASCII says nothing about the encoding. Unrestricted, the library takes Latin-1 for Big5.
         sample = next((block for block in self._byte_blocks() if not block.isascii()), b"")
-        match = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False)
-        if (best := match.best()) is None:
+        matches = from_bytes(sample, cp_isolation=ENCODINGS, preemptive_behaviour=False)
+        if not matches:
             raise self.error(
                 "it is binary, or text that is not UTF-8, UTF-16 or Windows-1252. "
                 "If it is text, set data.encoding (such as cp1251 or shift_jis)."
             )
-        return best.encoding
+        # The library's own ranking now and then puts Windows-1252 above valid UTF-8.
+        return min((match.encoding for match in matches), key=ENCODINGS.index)
 
     def blocks(self, cut_long_lines: bool = False) -> Iterator[tuple[int, str]]:
         """The text in blocks of whole lines, each with the number of its first line."""
@@ -107,7 +111,6 @@ class Source:
             rest = ""
             while block := rest + text.read(BLOCK):
                 tail, rest = text.readline(BLOCK if cut_long_lines else MAX_ROW + 1), ""
-                self.check_unpacked(self._file.tell())
                 if cut_long_lines and len(tail) == BLOCK and not tail.endswith("\n"):
                     cut = tail.rfind(" ") + 1 or BLOCK
                     tail, rest = tail[:cut], tail[cut:]
@@ -116,8 +119,8 @@ class Source:
                 block += tail
                 if "\0" in block:
                     raise self.error(
-                        "it holds NUL bytes, so it is a binary file. If it is UTF-16 text, set "
-                        "data.encoding=utf-16-le.",
+                        "it holds a NUL byte, as binary files do. If it is text, remove the NULs or, "
+                        "for UTF-16, set data.encoding=utf-16-le.",
                         line + block.count("\n", 0, block.index("\0")),
                     )
                 # Files joined with cat keep their byte-order marks.

@@ -7,36 +7,33 @@ from typing import Any
 
 from lm_zoo.data.readers.cells import cell_text
 from lm_zoo.data.readers.columns import Columns, find_header
-from lm_zoo.data.readers.rows import Grid, Note, ReadOptions, Record, Rows
+from lm_zoo.data.readers.rows import Facts, Grid, ReadOptions, Record, Rows
 from lm_zoo.data.readers.source import BLOCK, MAX_ROW, Source
 
 SAMPLE_ROWS = 200
 
 
 def read_table(
-    source: Source, grid: Grid, options: ReadOptions, note: Note, labels_only: bool = False
+    source: Source, grid: Grid, options: ReadOptions, facts: Facts, labels_only: bool = False
 ) -> Iterator[Rows]:
     """With `labels_only`, the table is a file of labels, which come back as the texts."""
-    counts: Counter[str] = Counter()
+    counts = facts.counts
     records = iter(grid.records) if _keeps_blanks(grid) else _filled(grid.records, counts)
     head = list(islice(records, SAMPLE_ROWS))
     if not head:
         return
     names, header, start = _layout(grid, head, options)
-    counts["title rows skipped"] = start - (header is not None)
+    counts["title rows skipped"] += start - (header is not None)
     width = len(names)
     columns = Columns(source, names, [list(map(cell_text, row)) for _, row in head[start:]])
     if not columns.rows:
         return
     text, label, group = _choose(columns, options, labels_only)
-    roles = {"labels" if labels_only else "text": text, "labels ": [label], "groups": [group]}
-    chosen = [
-        f"{role.strip()} from column "
-        + " + ".join(names[n] if names[n] == str(n) else repr(names[n]) for n in found if n is not None)
-        for role, found in roles.items()
-        if found != [None]
-    ]
-    note(f"{grid.description}{'' if header or grid.names else ' with no header'}; {', '.join(chosen)}")
+    shown = [name if name == str(n) else repr(name) for n, name in enumerate(names)]
+    chosen = f"{'labels' if labels_only else 'text'} from column " + " + ".join(shown[n] for n in text)
+    for role, position in (("labels", label), ("groups", group)):
+        chosen += "" if position is None else f", {role} from column {shown[position]}"
+    facts.chose(source.name, f"{grid.description}{'' if header or grid.names else ', no header'}; {chosen}")
 
     def fitted() -> Iterator[Record]:
         for place, row in chain(head[start:], records):
@@ -68,8 +65,6 @@ def read_table(
         yield Rows(
             source.path, texts, places, dict(zip(_distinct(names), typed, strict=True)), labels, groups
         )
-    for what, count in (+counts).items():
-        note(f"{what}: {count:,}")
 
 
 def _keeps_blanks(grid: Grid) -> bool:
