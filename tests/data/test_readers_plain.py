@@ -79,6 +79,7 @@ def test_format_overrides_the_guess(load):
         "日本語の文章です。",
         "“ok”",
         "£5",
+        "So\u200b far\u200b so\u200b good",
         "I paid 5€, then 10€, then 20€ for it.",
         "Привет",
     ],

@@ -106,7 +106,8 @@ class Columns:
             likely = [n for n in words if mostly(SEQUENCE, words[n])]
         else:
             found = self._named(cells.TEXT_NAMES, list(free)) or self._ending(cells.TEXT_NAMES, list(words))
-            likely = [n for n in words if median(len(value.split()) for value in words[n]) >= 3]
+            size = {n: median(len(value.split()) for value in values) for n, values in words.items()}
+            likely = [n for n in words if size[n] >= 3] or [n for n in words if size[n] >= 2]
         likely = likely or list(words)
         found = found or [n for n in likely if not repeats(words[n])] or likely
         if len(found) != 1:

@@ -3,6 +3,7 @@
 import glob
 import gzip
 import io
+import math
 import os
 import shutil
 import sys
@@ -22,7 +23,7 @@ BLOCK = 1 << 20
 MAX_ROW = 16_000_000  # characters in one line, paragraph, record or cell
 MAX_UNPACKED = 256_000_000  # bytes that any compressed file may unpack to...
 MAX_RATIO = 100  # ...or this many times its size, if that is more
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
 STDIN = Path("-")
 
 
@@ -91,14 +92,15 @@ class Source:
             return self._encoding
         # ASCII says nothing about the encoding. Unrestricted, the library takes Latin-1 for Big5.
         sample = next((block for block in self._byte_blocks() if not block.isascii()), b"")
-        matches = from_bytes(sample, cp_isolation=ENCODINGS, preemptive_behaviour=False)
-        if not matches:
+        matches = from_bytes(sample, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+        # Odd-looking text is no reason to doubt UTF-8, but nearly any bytes are valid Windows-1252.
+        found = [match.encoding for match in matches if match.encoding != "cp1252" or match.chaos < 0.2]
+        if not found:
             raise self.error(
                 "it is binary, or text that is not UTF-8, UTF-16 or Windows-1252. "
                 "If it is text, set data.encoding (such as cp1251 or shift_jis)."
             )
-        # The library's own ranking now and then puts Windows-1252 above valid UTF-8.
-        return min((match.encoding for match in matches), key=ENCODINGS.index)
+        return min(found, key=ENCODINGS.index)
 
     def blocks(self, cut_long_lines: bool = False) -> Iterator[tuple[int, str]]:
         """The text in blocks of whole lines, each with the number of its first line."""
