@@ -1,5 +1,11 @@
 """Errors that reach the user as a few lines, with no traceback."""
 
+import atexit
+import os
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
 
 class ZooError(Exception):
     """Something went wrong that the message explains in full."""
@@ -11,3 +17,21 @@ class UserError(ZooError):
     """A mistake in a command, a config or an input file. The message names the place and the fix."""
 
     exit_status = 2
+
+
+def exit_after(command: Callable[[], int | None]) -> NoReturn:
+    """Run a command as a whole process."""
+    try:
+        status = command() or 0
+        sys.stdout.flush()
+    except ZooError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        status = error.exit_status
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        status = 141
+    # Our files are closed by now, and unloading torch would take another second.
+    atexit._run_exitfuncs()
+    sys.stderr.flush()
+    os._exit(status)

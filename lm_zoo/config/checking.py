@@ -113,7 +113,10 @@ def check(
             model = validation.parse(pkgutil.resolve_name(schema), values["model"], "model.")
         if not target:
             problems.append("model._target_: missing; it names the model's class.")
-        values["model"] = {"_target_": target, **(model.model_dump(mode="json") if model else values["model"])}
+        values["model"] = {
+            "_target_": target,
+            **(model.model_dump(mode="json") if model else values["model"]),
+        }
     config = validation.parse(Config, values)
     if config:
         for name in config.stages:
@@ -141,7 +144,9 @@ def _rules(config: Config, model: ModelConfig | None) -> Iterator[str]:
             f"trainer.accumulate_grad_batches: it slices the {data.batch_size} rows of data.batch_size, "
             f"so it can be at most {data.batch_size}."
         )
-    metrics = [f"val/{name}" for name in (CLASSIFIER_METRICS if data.kind == "labelled" else LANGUAGE_METRICS)]
+    metrics = [
+        f"val/{name}" for name in (CLASSIFIER_METRICS if data.kind == "labelled" else LANGUAGE_METRICS)
+    ]
     if config.monitor.metric not in metrics:
         yield f"monitor.metric: there is no {config.monitor.metric}. {nearest(config.monitor.metric, metrics)}"
     for group in ("logger", "callbacks"):
@@ -166,6 +171,8 @@ def _data_rules(data: DataConfig) -> Iterator[str]:
     for part in ("", "val_", "test_"):
         if getattr(data, f"{part}labels_path") and not getattr(data, f"{part}path"):
             yield f"data.{part}labels_path: needs data.{part}path, the texts that it labels."
+    if data.kind == "labelled" and data.overlong == "drop":
+        yield "data.overlong: applies to language models only; a labelled text is cut at data.max_length."
     if data.kind != "labelled":
         for key in ("labels_path", "label_column", "label_map", "unlabelled_path"):
             if getattr(data, key) is not None:

@@ -15,7 +15,16 @@ PATH_KEYS = (
     "test_labels_path",
     "unlabelled_path",
 )
-READING_KEYS = ("format", "encoding", "sheet", "text_column", "label_column", "label_map", "document", "limit")
+READING_KEYS = (
+    "format",
+    "encoding",
+    "sheet",
+    "text_column",
+    "label_column",
+    "label_map",
+    "document",
+    "limit",
+)
 SPLIT_KEYS = ("split", "split_seed", "val_fraction", "test_fraction", "group_column")
 # Marks a path as one of the named data set's files, wherever this machine keeps them.
 DATASET_PREFIX = "dataset:"

@@ -4,7 +4,9 @@ import hashlib
 import json
 from typing import Any
 
-HARDWARE_KEYS = tuple(f"trainer.{key}" for key in ("accelerator", "devices", "num_nodes", "strategy", "precision"))
+HARDWARE_KEYS = tuple(
+    f"trainer.{key}" for key in ("accelerator", "devices", "num_nodes", "strategy", "precision")
+)
 INCIDENTAL_KEYS = (
     *HARDWARE_KEYS,
     "trainer.accumulate_grad_batches",

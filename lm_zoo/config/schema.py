@@ -4,9 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from lm_zoo.config.data import DataConfig, Kind
+from lm_zoo.config.data import PATH_KEYS, DataConfig, Kind
 from lm_zoo.config.fields import Count, Natural, NonNegative, Positive, Section
 from lm_zoo.config.optimization import OptimizerConfig, SchedulerConfig
+from lm_zoo.errors import UserError
 
 _PRECISION_NAMES = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
 Precision = Annotated[
@@ -95,6 +96,14 @@ class Config(Section):
     def plain(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
 
+    def with_data_paths(self, paths: dict[str, Any]) -> "Config":
+        """The same run, with its data in a new place."""
+        if unexpected := [key for key in paths if key not in PATH_KEYS]:
+            raise UserError(f"data.{unexpected[0]}: says how to read a FILE, and none is given.")
+        return self.model_copy(
+            update={"data": self.data.model_copy(update={key: str(path) for key, path in paths.items()})}
+        )
+
     def for_stage(self, name: str) -> "Config":
         """This config with one stage's own settings laid over it."""
         return Config.model_validate(with_stage(self.plain(), name))
@@ -103,3 +112,10 @@ class Config(Section):
 def with_stage(config: dict[str, Any], name: str) -> dict[str, Any]:
     sections = config["stages"].get(name, {})
     return config | {section: config.get(section, {}) | keys for section, keys in sections.items()}
+
+
+def heads_problems(width: int, heads: int) -> list[str]:
+    """Position codes work on pairs of channels, so a head's size must be even."""
+    if width % (2 * heads):
+        return [f"model.width: {width} must be a multiple of 2 × model.heads = {2 * heads}."]
+    return []

@@ -1,6 +1,7 @@
 """The run folder: where each thing lives, and how it is read and written."""
 
 import json
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import yaml
 
 from lm_zoo.errors import UserError, ZooError
-from lm_zoo.runs.atomic import write_text
+from lm_zoo.runs.atomic import replacing, write_text
 
 FORMAT = 1
 
@@ -32,7 +33,7 @@ class RunFolder:
         self.checkpoints = self.path / "checkpoints"
         self.last = self.checkpoints / "last.ckpt"
         self.best = self.checkpoints / "best.ckpt"
-        self.exported_weights = self.path / "weights.safetensors"
+        self.exported_weights = self.path / "model.safetensors"
 
     @classmethod
     def open(cls, path: Path | str) -> "RunFolder":
@@ -77,7 +78,18 @@ class RunFolder:
     def update_results(self, **fields: Any) -> None:
         """Set the given fields, and remove those given as None."""
         old = self.results() if self.results_json.exists() else {"format": FORMAT, "step": 0, "metrics": {}}
-        write_json(self.results_json, {key: value for key, value in (old | fields).items() if value is not None})
+        write_json(
+            self.results_json, {key: value for key, value in (old | fields).items() if value is not None}
+        )
+
+    def record_failure(self, config: dict[str, Any], reason: str) -> None:
+        self.update_results(status="failed", error=reason)
+        if not self.config_yaml.exists():
+            self.write_config(config)
+
+    def keep(self, source: Path, target: Path) -> None:
+        with replacing(target) as file:
+            file.write(source.read_bytes())
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -89,7 +101,9 @@ class RunFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire(timeout=0)
         except Timeout:
-            raise UserError(f"Another process is training in {self.path}. Stop it, or set another run_dir.") from None
+            raise UserError(
+                f"Another process is training in {self.path}. Stop it, or set another run_dir."
+            ) from None
         except OSError as error:
             raise ZooError(f"Could not write in {self.path}: {error.strerror}.") from error
         try:
@@ -97,7 +111,10 @@ class RunFolder:
                 leftover.unlink()
             yield
         finally:
+            unused = [path.name for path in self.path.iterdir()] == [".lock"]
             lock.release()
+            if unused:
+                shutil.rmtree(self.path, ignore_errors=True)
 
     @staticmethod
     def _read(path: Path) -> dict[str, Any]:

@@ -23,7 +23,10 @@ def git_state() -> dict[str, Any] | None:
         return subprocess.check_output(["git", "-C", root, *arguments], text=True, stderr=subprocess.DEVNULL)
 
     try:
-        return {"revision": git("rev-parse", "HEAD").strip(), "modified": git("diff", "HEAD", "--name-only").split()}
+        return {
+            "revision": git("rev-parse", "HEAD").strip(),
+            "modified": git("diff", "HEAD", "--name-only").split(),
+        }
     except (OSError, subprocess.CalledProcessError):
         return None
 
@@ -34,7 +37,8 @@ def record(run: RunFolder, command: str, hardware: dict[str, Any], data: dict[st
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "command": command,
         "git": git_state(),
-        "versions": {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES},
+        "versions": {"python": platform.python_version()}
+        | {name: metadata.version(name) for name in _PACKAGES},
         "hardware": {"system": platform.platform(), "cores": os.cpu_count(), **hardware},
     }
     earlier = run.provenance() if run.last.exists() else {}

@@ -1,0 +1,19 @@
+# GPT-2 fine-tuned on clothing reviews, with balanced classes
+defaults:
+  - override /model: review_rating
+  - override /data: clothing
+  - override /optimizer: adamw
+  - override /scheduler: linear
+
+model:
+  class_weights: balanced
+  unfreeze_layers: 6
+data:
+  batch_size: 16
+optimizer:
+  lr: 1.0e-4
+trainer:
+  max_steps: 450
+  max_epochs: null
+monitor:
+  metric: val/f1_macro

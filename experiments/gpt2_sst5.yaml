@@ -1,0 +1,15 @@
+# GPT-2 fine-tuned on SST-5
+defaults:
+  - override /model: review_rating
+  - override /data: sst5
+  - override /optimizer: adamw
+  - override /scheduler: linear
+
+optimizer:
+  lr: 1.0e-4
+trainer:
+  max_epochs: 3
+  val_check_interval: 134
+monitor:
+  metric: val/accuracy
+  patience: null

@@ -1,0 +1,11 @@
+# Pooled-attention GPT on short texts: 400 jokes, or your own
+defaults:
+  - override /model: pooled_gpt
+  - override /data: sample_jokes
+
+data:
+  vocab_size: 1024
+optimizer:
+  lr: 3.0e-3
+trainer:
+  max_epochs: 10

@@ -1,0 +1,82 @@
+"""Sample from a language model, many rows at once and one cached step for each token."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lm_zoo.config.checking import refuse
+from lm_zoo.data.tokenizers import END, PAD, START, UNKNOWN
+from lm_zoo.layers.attention import Cache
+from lm_zoo.training.language_model import LanguageModel
+
+_ROWS_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Sampler:
+    temperature: float = 1.0  # 0 always takes the likeliest token
+    top_k: int | None = None
+    top_p: float | None = None
+
+    def __post_init__(self) -> None:
+        rules = {
+            "--temperature: must be 0 or more.": self.temperature >= 0,
+            "--top-k: must be 1 or more.": self.top_k is None or self.top_k >= 1,
+            "--top-p: must be above 0 and at most 1.": self.top_p is None or 0 < self.top_p <= 1,
+        }
+        refuse(problem for problem, holds in rules.items() if not holds)
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        """(batch, vocabulary) -> the same, for a temperature above 0."""
+        if self.top_k:
+            logits = logits.masked_fill(
+                logits < logits.topk(min(self.top_k, logits.size(1))).values[:, -1:], -torch.inf
+            )
+        probabilities = (logits / self.temperature).softmax(-1)
+        if self.top_p is None or self.top_p == 1:
+            return probabilities
+        ordered, order = probabilities.sort(descending=True)
+        kept = ordered * (ordered.cumsum(-1) - ordered < self.top_p)
+        return torch.zeros_like(kept).scatter_(1, order, kept / kept.sum(-1, keepdim=True))
+
+    def choose(self, logits: Tensor, generator: torch.Generator) -> Tensor:
+        logits[:, [PAD, UNKNOWN, START]] = -torch.inf
+        if not self.temperature:
+            return logits.argmax(-1)
+        # One draw for each row; torch.multinomial would make one for each word of the vocabulary.
+        cumulative = self.probabilities(logits).cumsum(-1)
+        draws = 1 - torch.rand(len(logits), 1, generator=generator).to(logits.device)
+        return torch.searchsorted(cumulative, draws * cumulative[:, -1:])[:, 0]
+
+
+@torch.inference_mode()
+def sample(
+    module: LanguageModel,
+    prompts: list[list[int]],
+    max_tokens: int,
+    sampler: Sampler,
+    generator: torch.Generator,
+) -> list[list[int]]:
+    """Each prompt's continuation, with the end token if it came. Prompts are kept whole, whatever their lengths."""
+    continuations: list[list[int]] = [[] for _ in prompts]
+    longest = module.longest_generation
+    for first in range(0, len(prompts), _ROWS_AT_ONCE):
+        rows = list(range(first, min(len(prompts), first + _ROWS_AT_ONCE)))
+        cache: Cache = {}
+        tokens, position = [START] * len(rows), 0
+        while rows and position != longest:
+            logits = module.next_logits(torch.tensor(tokens, device=module.device), position, cache)
+            tokens, going = sampler.choose(logits.float(), generator).tolist(), []
+            for i, row in enumerate(rows):
+                if position < len(prompts[row]):
+                    tokens[i] = prompts[row][position]
+                else:
+                    continuations[row].append(tokens[i])
+                if tokens[i] != END and len(continuations[row]) < max_tokens:
+                    going.append(i)
+            if len(going) < len(rows):  # finished rows cost nothing more
+                cache = {key: value[going] for key, value in cache.items()}
+                rows, tokens = [rows[i] for i in going], [tokens[i] for i in going]
+            position += 1
+    return continuations

@@ -1,0 +1,70 @@
+"""Scaled dot-product attention, by whichever route is fastest on the device."""
+
+import math
+from collections.abc import Hashable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from lm_zoo.layers.dropout import dropout
+
+# What a network remembers while it generates. Every tensor has the batch as its first dimension.
+Cache = dict[Hashable, Tensor]
+
+_SMALL_SCORES = 512 * 512
+
+
+def as_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
+    """A mask to add to the scores: 0 where a key is visible, minus infinity elsewhere."""
+    return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -math.inf)
+
+
+def attend(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    visible: Tensor | None = None,
+    causal: bool = False,
+    drop: float = 0.0,
+    scale: float | None = None,
+) -> Tensor:
+    """q: (batch, heads, queries, size); k, v: (batch, heads, keys, size); every query must see a key."""
+    queries, keys = q.size(-2), k.size(-2)
+    # On a CPU, plain products beat the fused kernel several times over in bf16 and with dropout.
+    if not (q.is_cpu and (v.dtype == torch.bfloat16 or drop) and queries * keys <= _SMALL_SCORES):
+        return F.scaled_dot_product_attention(q, k, v, visible, drop, is_causal=causal, scale=scale)
+    scores = (q * (scale or q.size(-1) ** -0.5)) @ k.mT
+    if causal:
+        visible = torch.ones(queries, keys, dtype=torch.bool).tril()
+    if visible is not None:
+        scores = scores.add_(as_bias(visible, scores.dtype))
+    return dropout(scores.softmax(-1), drop) @ v
+
+
+def split_heads(x: Tensor, heads: int) -> Tensor:
+    """(..., length, heads * size) -> (..., heads, length, size)"""
+    return x.unflatten(-1, (heads, -1)).transpose(-2, -3)
+
+
+def merge_heads(x: Tensor) -> Tensor:
+    """(..., heads, length, size) -> (..., length, heads * size)"""
+    return x.transpose(-2, -3).flatten(-2)
+
+
+def split_qkv(x: Tensor, heads: int, parts: int = 3) -> tuple[Tensor, ...]:
+    """(..., length, parts * heads * size) -> `parts` tensors (..., heads, length, size)"""
+    return split_heads(x, parts * heads).chunk(parts, -3)
+
+
+def remember(cache: Cache, key: Hashable, new: Tensor, keep: int | None = None) -> Tensor:
+    """Append `new` (..., length, size) to what the cache holds, and return the last `keep` positions."""
+    joined = torch.cat([cache[key], new], -2) if key in cache else new
+    cache[key] = joined if keep is None else joined[..., max(0, joined.size(-2) - keep) :, :]
+    return cache[key]
+
+
+def with_preceding(chunks: Tensor, count: int) -> Tensor:
+    """(..., n, chunk, size) -> (..., n, (count + 1) * chunk, size): each chunk after the `count` before it."""
+    padded = F.pad(chunks, (0, 0, 0, 0, count, 0))
+    return torch.cat([padded.narrow(-3, shift, chunks.size(-3)) for shift in range(count + 1)], -2)

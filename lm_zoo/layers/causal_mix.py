@@ -1,0 +1,31 @@
+"""A learned, per-channel mix of the few positions before each token."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lm_zoo.layers.attention import Cache, remember
+
+
+class CausalMix(nn.Module):
+    """y[t] = x[t] + Σ taps[k] ⊙ x[t − 1 − k], over the tokens of the same row."""
+
+    def __init__(self, width: int, reach: int) -> None:
+        super().__init__()
+        self.taps = nn.Parameter(torch.randn(reach, width) * 0.3 / torch.arange(1, reach + 1)[:, None])
+
+    def forward(self, x: Tensor, positions: Tensor) -> Tensor:
+        """x: (tokens, width), packed; positions: (tokens,)"""
+        reach, kind = len(self.taps), x.device.type
+        dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else x.dtype
+        padded = F.pad(x.to(dtype), (0, 0, reach, 0))
+        same_row = (positions > torch.arange(reach, device=x.device)[:, None]).to(dtype)
+        return x + sum(
+            padded[reach - 1 - k : -1 - k] * same_row[k, :, None] * tap
+            for k, tap in enumerate(self.taps.to(dtype))
+        )
+
+    def step(self, x: Tensor, cache: Cache) -> Tensor:
+        """x: (batch, width), the next token of every row."""
+        before = remember(cache, self, x[:, None], len(self.taps) + 1)[:, :-1].flip(1)
+        return x + (before * self.taps[: before.size(1)]).sum(1)

@@ -1,0 +1,83 @@
+"""Next-token prediction: the loss and metrics that every language model shares."""
+
+import math
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from lm_zoo.data.documents import Documents
+from lm_zoo.layers.attention import Cache
+from lm_zoo.training.batches import Batch
+from lm_zoo.training.module import Sums, ZooModule
+
+
+def training_log_probabilities(logits: Tensor) -> Tensor:
+    """Left in bf16 on a CPU, where a float32 copy of the logits would cost more than the layer that made them."""
+    return logits.log_softmax(-1, dtype=None if logits.is_cpu else torch.float32)
+
+
+def pick(log_probabilities: Tensor, targets: Tensor) -> Tensor:
+    """(tokens, vocabulary), (tokens,) -> (tokens,) in float32."""
+    return log_probabilities.gather(-1, targets[:, None]).squeeze(-1).float()
+
+
+def token_sums(logits: Tensor, batch: Batch) -> Sums:
+    losses = F.cross_entropy(logits.float(), batch.targets, reduction="none")
+    correct = logits.argmax(-1) == batch.targets
+    return {
+        "loss": (losses * batch.weights).sum(),
+        "correct": (correct * batch.weights).sum(),
+        "count": batch.weights.sum(),
+    }
+
+
+def token_summary(sums: Sums, documents: Documents) -> dict[str, Any]:
+    loss = float(sums["loss"] / sums["count"])
+    return {
+        "loss": loss,
+        "perplexity": math.exp(min(loss, 700)),
+        "bits_per_byte": float(sums["loss"]) / math.log(2) / documents.text_bytes,
+        "accuracy": float(sums["correct"] / sums["count"]),
+        "count": int(sums["count"]),
+    }
+
+
+class LanguageModel(ZooModule):
+    """Its network maps packed tokens to states, steps one token at a time, and has a `head` for the logits."""
+
+    def hidden(self, batch: Batch) -> Tensor:
+        """(tokens, width)"""
+        return self.network(batch.tokens, batch.packing)
+
+    def logits(self, batch: Batch) -> Tensor:
+        """(tokens, vocabulary)"""
+        return self.network.head(self.hidden(batch))
+
+    def next_logits(self, tokens: Tensor, position: int, cache: Cache) -> Tensor:
+        """(batch,) -> (batch, vocabulary), after `position` earlier calls with the same cache."""
+        return self.network.head(self.network.step(tokens, position, cache))
+
+    @property
+    def longest_generation(self) -> int | None:
+        return self.spec.max_length
+
+    def loss_sums(self, batch: Any) -> Sums:
+        return {
+            "loss": -(
+                pick(training_log_probabilities(self.logits(batch)), batch.targets) * batch.weights
+            ).sum()
+        }
+
+    def measure(self, batch: Batch) -> Sums:
+        return token_sums(self.logits(batch), batch)
+
+    def summarize(self, sums: Sums, documents: Documents) -> dict[str, Any]:
+        return token_summary(sums, documents)
+
+    def embedding_sums(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The mean of the last layer's states."""
+        hidden, rows = self.hidden(batch) * batch.weights[:, None], len(batch.documents)
+        sums = hidden.new_zeros(rows, hidden.size(1)).index_add_(0, batch.packing.row, hidden)
+        return sums, hidden.new_zeros(rows).index_add_(0, batch.packing.row, batch.weights)

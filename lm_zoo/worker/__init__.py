@@ -1,0 +1,1 @@
+"""Carry out one job on one run folder. Nothing here knows Hydra."""

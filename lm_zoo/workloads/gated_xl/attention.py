@@ -1,0 +1,73 @@
+"""Attention over [memory ; segment], with Dai's relative positions or with rotary ones."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lm_zoo.layers.attention import as_bias, attend, merge_heads, split_heads, split_qkv
+from lm_zoo.layers.positions import angles, rotate, rotations
+from lm_zoo.workloads.gated_xl.config import GatedXLConfig
+
+
+class Geometry(NamedTuple):
+    """What all layers share about S queries that are the last of K keys."""
+
+    visible: Tensor | None  # (batch, 1, S, K); None shows every key
+    distance: Tensor  # (S, K), from query back to key; 0 for keys in the future
+    code: Tensor  # rotary: (K, head size / 2) by key; relative: (K, width) by distance
+
+    @classmethod
+    def of(
+        cls, config: GatedXLConfig, queries: int, keys: int, reach: Tensor | None, device: torch.device
+    ) -> "Geometry":
+        """reach: (batch, S), how far back each query may look."""
+        places = torch.arange(keys, device=device)
+        distance = places[-queries:, None] - places
+        visible = None if reach is None else ((distance >= 0) & (distance <= reach[..., None]))[:, None]
+        if config.positions == "rotary":
+            code = rotations(places, config.width // config.heads)
+        else:
+            turn = angles(places, config.width)
+            code = torch.stack([turn.sin(), turn.cos()], -1).flatten(1)
+        return cls(visible, distance.clamp(min=0), code)
+
+
+class Attention(nn.Module):
+    def __init__(self, config: GatedXLConfig) -> None:
+        super().__init__()
+        width, self.heads, size = config.width, config.heads, config.width // config.heads
+        self.scale = (size if config.score_scale == "head" else width) ** -0.5
+        self.normalizes = config.block == "modern"
+        self.query = nn.Linear(width, width, bias=False)
+        self.key_value = nn.Linear(width, 2 * width, bias=False)
+        self.out = nn.Linear(width, width, bias=False)
+        self.position = nn.Linear(width, width, bias=False) if config.positions == "relative" else None
+        if self.position:
+            self.content_bias = nn.Parameter(torch.randn(self.heads, 1, size) * 0.05)  # u
+            self.position_bias = nn.Parameter(torch.randn(self.heads, 1, size) * 0.05)  # w
+
+    def keys_and_values(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """(batch, K, width) -> two of (batch, heads, K, size)"""
+        k, v = split_qkv(self.key_value(h), self.heads, 2)
+        return self._normalized(k), v
+
+    def forward(self, h: Tensor, k: Tensor, v: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor | None]:
+        """The output (batch, S, width) and, with relative positions, the weights (batch, heads, S, K)."""
+        q = self._normalized(split_heads(self.query(h), self.heads))
+        if self.position is None:
+            q, k = rotate(q, geometry.code[-q.size(2) :]), rotate(k, geometry.code)
+            return self.out(merge_heads(attend(q, k, v, geometry.visible, scale=self.scale))), None
+        r = split_heads(self.position(geometry.code), self.heads)  # (heads, K, size)
+        by_distance = torch.einsum("bhsd,hkd->bhsk", (q + self.position_bias) * self.scale, r)
+        scores = ((q + self.content_bias) * self.scale) @ k.mT
+        scores = scores + by_distance.gather(-1, geometry.distance.expand_as(scores))
+        if geometry.visible is not None:
+            scores = scores + as_bias(geometry.visible, scores.dtype)
+        weights = scores.softmax(-1)
+        return self.out(merge_heads(weights @ v)), weights
+
+    def _normalized(self, x: Tensor) -> Tensor:
+        """QK-norm: it bounds the scores, which lets the model train at a high rate."""
+        return F.layer_norm(x, x.shape[-1:]).to(x.dtype) if self.normalizes else x

@@ -1,0 +1,128 @@
+"""Gated Transformer-XL: Dai et al. 2019, with the gates of Parisotto et al. 2019."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lm_zoo.layers.attention import Cache, remember, with_preceding
+from lm_zoo.layers.dropout import Dropout
+from lm_zoo.layers.init import keras_init
+from lm_zoo.workloads.gated_xl.attention import Attention, Geometry
+from lm_zoo.workloads.gated_xl.config import GatedXLConfig
+from lm_zoo.workloads.gated_xl.gates import GATES
+
+
+class Block(nn.Module):
+    def __init__(self, config: GatedXLConfig) -> None:
+        super().__init__()
+        width, inner, original = (
+            config.width,
+            config.feed_forward or 4 * config.width,
+            config.block == "original",
+        )
+        self.attention_norm, self.feed_forward_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.attention = Attention(config)
+        self.up, self.down = nn.Linear(width, inner, bias=original), nn.Linear(inner, width, bias=original)
+        self.activation = nn.GELU("tanh") if original else _squared_relu
+        self.finish = nn.Sequential(nn.GELU("tanh") if original else nn.Identity(), Dropout(config.dropout))
+        self.attention_gate = GATES[config.gate](width, config.gate_bias)
+        self.feed_forward_gate = GATES[config.gate](width, config.gate_bias)
+        self.apply(keras_init)
+        if not original:  # each block starts as the identity
+            nn.init.zeros_(self.attention.out.weight)
+            nn.init.zeros_(self.down.weight)
+
+    def forward(self, x: Tensor, memory: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor | None]:
+        """x: (batch, S, width); memory: (batch, M, width). Also returns the attention weights, if there are any."""
+        h = self.attention_norm(x)
+        k, v = self.attention.keys_and_values(torch.cat([self.attention_norm(memory), h], 1))
+        y, weights = self.attention(h, k, v, geometry)
+        return self._feed_forward(self.attention_gate(x, self.finish(y))), weights
+
+    def step(self, x: Tensor, geometry: Geometry, cache: Cache) -> Tensor:
+        h, keys = self.attention_norm(x), geometry.distance.size(1)
+        k, v = self.attention.keys_and_values(h)
+        y, _ = self.attention(
+            h, remember(cache, (self, "k"), k, keys), remember(cache, (self, "v"), v, keys), geometry
+        )
+        return self._feed_forward(self.attention_gate(x, self.finish(y)))
+
+    def _feed_forward(self, x: Tensor) -> Tensor:
+        return self.feed_forward_gate(
+            x, self.finish(self.down(self.activation(self.up(self.feed_forward_norm(x)))))
+        )
+
+
+def _squared_relu(x: Tensor) -> Tensor:
+    return F.relu(x, inplace=True).square()
+
+
+class Segment(NamedTuple):
+    hidden: Tensor  # (batch, S, width)
+    memory: Tensor  # (layers, batch, M, width), for the next segment
+    weights: list[Tensor | None]  # each layer's attention
+
+
+class GatedXL(nn.Module):
+    def __init__(self, config: GatedXLConfig, vocab_size: int, segment: int) -> None:
+        super().__init__()
+        self.config, self.segment = config, segment
+        self.window = max(segment, config.memory)
+        width = config.width
+        self.embedding = nn.Embedding(vocab_size, width).apply(keras_init)
+        self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
+        before = [nn.LayerNorm(width)]
+        if config.block == "original":
+            before = [
+                Dropout(config.dropout),
+                nn.Linear(width, width),
+                nn.GELU("tanh"),
+                Dropout(config.dropout),
+            ]
+        self.head = nn.Sequential(*before, nn.Linear(width, vocab_size)).apply(keras_init)
+
+    def forward(self, tokens: Tensor, history: Tensor, memory: Tensor) -> Segment:
+        """One segment of every row. history: (batch, S), the tokens of the same document read before each."""
+        length, remembered = tokens.size(1), memory.size(2)
+        reach = history.clamp(max=self.window)
+        geometry = Geometry.of(self.config, length, remembered + length, reach, tokens.device)
+        x, inputs, all_weights = self._embed(tokens), [], []
+        for block, its_memory in zip(self.blocks, memory, strict=True):
+            inputs.append(x.detach())
+            x, weights = block(x, its_memory, geometry)
+            all_weights.append(weights)
+        return Segment(x, torch.cat([memory, torch.stack(inputs)], 2)[:, :, length:], all_weights)
+
+    def read(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        """Whole documents, packed: (tokens,) -> (tokens, width).
+
+        The same result as reading each segment by segment. But a layer's memory is just its own earlier
+        input, so here all segments pass through a layer at once.
+        """
+        size = self.segment
+        filler, preceding = (0, -len(tokens) % size), -(-self.window // size)
+        reach = self._reach(F.pad(positions, filler).view(-1, size))
+        geometry = Geometry.of(self.config, size, (preceding + 1) * size, reach, tokens.device)
+        x = self._embed(F.pad(tokens, filler).view(-1, size))
+        for block in self.blocks:
+            x, _ = block(x, with_preceding(x, preceding)[:, :-size], geometry)
+        return x.flatten(0, 1)[: len(tokens)]
+
+    def step(self, tokens: Tensor, position: int, cache: Cache) -> Tensor:
+        """(batch,) -> (batch, width)"""
+        geometry = Geometry.of(
+            self.config, 1, int(self._reach(torch.tensor(position))) + 1, None, tokens.device
+        )
+        x = self._embed(tokens[:, None])
+        for block in self.blocks:
+            x = block.step(x, geometry, cache)  # type: ignore[operator]
+        return x[:, 0]
+
+    def _reach(self, positions: Tensor) -> Tensor:
+        """A token sees its own segment and the memory, as far as the window and the document go."""
+        return torch.minimum(positions, positions % self.segment + self.config.memory).clamp(max=self.window)
+
+    def _embed(self, tokens: Tensor) -> Tensor:
+        return self.embedding(tokens) * self.config.width**0.5

@@ -1,0 +1,15 @@
+"""Training the pooled-attention GPT: plain next-subword prediction."""
+
+from lm_zoo.training.language_model import LanguageModel
+from lm_zoo.training.spec import ModelSpec
+from lm_zoo.workloads.pooled_gpt.config import PooledGPTConfig
+from lm_zoo.workloads.pooled_gpt.datamodule import PooledGPTDataModule
+from lm_zoo.workloads.pooled_gpt.network import PooledGPT
+
+
+class PooledGPTModule(LanguageModel):
+    datamodule_class = PooledGPTDataModule
+
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
+        self.network = PooledGPT(PooledGPTConfig(**spec.options), spec.vocab_size, spec.max_length)
