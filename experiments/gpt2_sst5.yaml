@@ -8,8 +8,8 @@ defaults:
 optimizer:
   lr: 1.0e-4
 trainer:
-  max_epochs: 3
-  val_check_interval: 134
+  max_epochs: 2
+  val_check_interval: 89
 monitor:
   metric: val/accuracy
   patience: null

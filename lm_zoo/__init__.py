@@ -8,9 +8,7 @@ if TYPE_CHECKING:
     from lm_zoo.inference.trained_model import TrainedModel
 
 
-def load(
-    run: os.PathLike[str] | str, trust: Collection[str] | str = (), device: str | None = None
-) -> "TrainedModel":
+def load(run: os.PathLike[str] | str, trust: Collection[str] | str = (), device: str | None = None) -> "TrainedModel":
     """Open a run or an export. `trust` names the packages, besides lm_zoo, whose classes it may build."""
     from lm_zoo.runs.folder import RunFolder
 

@@ -33,9 +33,7 @@ def group_options() -> dict[str, list[str]]:
 
 def search_path() -> list[str]:
     own = Path.cwd() / "conf"
-    return (
-        [f"hydra.searchpath=[{quoted(f'file://{own}')}]"] if own.is_dir() and own != BUNDLED / "conf" else []
-    )
+    return [f"hydra.searchpath=[{quoted(f'file://{own}')}]"] if own.is_dir() and own != BUNDLED / "conf" else []
 
 
 def _load_experiment(file: Path) -> Any:

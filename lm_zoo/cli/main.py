@@ -60,9 +60,7 @@ def _parser() -> argparse.ArgumentParser:
         return sub
 
     def with_table(sub: argparse.ArgumentParser) -> argparse.ArgumentParser:
-        sub.add_argument(
-            "-o", "--out", type=_path, help=".csv, .tsv, .xlsx, .jsonl or .parquet (default: print CSV)"
-        )
+        sub.add_argument("-o", "--out", type=_path, help=".csv, .tsv, .xlsx, .jsonl or .parquet (default: print CSV)")
         return sub
 
     settings: dict[str, Any] = {
@@ -74,9 +72,7 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("overrides", **settings)
     train.add_argument("-m", "--multirun", action="store_true", help="sweep over values such as seed=1,2,3")
     train.add_argument("--show", action="store_true", help="print every setting and stop")
-    on_run("resume", "continue a run, extend it, or move it to other hardware").add_argument(
-        "overrides", **settings
-    )
+    on_run("resume", "continue a run, extend it, or move it to other hardware").add_argument("overrides", **settings)
 
     evaluate = on_file(
         "eval",
@@ -84,9 +80,7 @@ def _parser() -> argparse.ArgumentParser:
         _READING_OPTIONS | _LABEL_OPTIONS,
         nargs="?",
     )
-    evaluate.add_argument(
-        "--split", choices=("val", "test"), default="val", help="which held-out data (default: val)"
-    )
+    evaluate.add_argument("--split", choices=("val", "test"), default="val", help="which held-out data (default: val)")
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
     for option in _MOVED_OPTIONS:
         evaluate.add_argument(
@@ -99,29 +93,19 @@ def _parser() -> argparse.ArgumentParser:
     generate.add_argument(
         "--max-tokens", type=int, metavar="N", help="default: the model's limit, or 500 if it has none"
     )
-    generate.add_argument(
-        "--temperature", type=float, default=1.0, metavar="X", help="0 is greedy (default: 1)"
-    )
+    generate.add_argument("--temperature", type=float, default=1.0, metavar="X", help="0 is greedy (default: 1)")
     generate.add_argument("--top-k", type=int, metavar="K", help="sample from the K likeliest tokens")
-    generate.add_argument(
-        "--top-p", type=float, metavar="P", help="sample from the likeliest tokens that add up to P"
-    )
+    generate.add_argument("--top-p", type=float, metavar="P", help="sample from the likeliest tokens that add up to P")
     generate.add_argument("--seed", type=int, metavar="S", help="the same seed gives the same samples")
 
     score = with_table(on_file("score", "log-likelihood of each document, protein or variant"))
-    score.add_argument(
-        "--reference", type=_path, metavar="WT.fasta", help="the wild type; FILE may then hold A24G"
-    )
+    score.add_argument("--reference", type=_path, metavar="WT.fasta", help="the wild type; FILE may then hold A24G")
     with_table(on_file("predict", "label and class probabilities of each row"))
     embed = on_file("embed", "one vector for each document")
-    embed.add_argument(
-        "-o", "--out", type=_path, required=True, metavar="OUT.npy", help="ids go to OUT.ids.csv"
-    )
+    embed.add_argument("-o", "--out", type=_path, required=True, metavar="OUT.npy", help="ids go to OUT.ids.csv")
     transfer = with_table(on_file("transfer", "rewrite sentences by editing their latent"))
     transfer.add_argument("--to", required=True, metavar="LABEL", help="the wanted class")
-    on_run("export", "write the weights for use elsewhere").add_argument(
-        "folder", metavar="DIR", help="a new folder"
-    )
+    on_run("export", "write the weights for use elsewhere").add_argument("folder", metavar="DIR", help="a new folder")
 
     report = command("report", "compare the runs under a folder")
     report.add_argument("folder", metavar="DIR", type=_path)

@@ -23,9 +23,7 @@ def list_all() -> None:
         print(f"{group}=")
         for name, file in group_files(group).items():
             if dataset := group == "data" and yaml.safe_load(file.read_bytes()).get("dataset"):
-                print(
-                    f"  {name:<21}{dataset['about']}\n{'':<23}{dataset['source']}; terms: {dataset['terms']}"
-                )
+                print(f"  {name:<21}{dataset['about']}\n{'':<23}{dataset['source']}; terms: {dataset['terms']}")
             else:
                 print(f"  {name:<21}{_about(file)}")
         print()

@@ -24,9 +24,7 @@ BUDGET_KEYS = ("max_steps", "max_epochs")
 def settings(typed: list[str]) -> Config:
     """The settings of a single run, from the overrides as typed."""
     overrides, problems = translate(typed, group_options(), sweeping=False)
-    problems += [
-        f"{key_of(o)}: applies to sweeps. Add -m." for o in overrides if key_of(o).startswith("hydra")
-    ]
+    problems += [f"{key_of(o)}: applies to sweeps. Add -m." for o in overrides if key_of(o).startswith("hydra")]
     overrides = [override for override in overrides if not key_of(override).startswith("hydra")]
     with composing(overrides):
         return finalize(composed(overrides), overrides, problems)

@@ -71,11 +71,7 @@ def _choices(override: Override, searching: bool, problems: list[str]) -> list[s
                 f"{override.key_or_group}: an interval needs hydra/sweeper=search. For a grid, list values."
             )
         return [f"{key}={end}" for end in (value.start, value.end)]
-    values = (
-        override.sweep_string_iterator()
-        if override.is_sweep_override()
-        else [override.get_value_element_as_str()]
-    )
+    values = override.sweep_string_iterator() if override.is_sweep_override() else [override.get_value_element_as_str()]
     return [f"{key}={value}" for value in values]
 
 

@@ -80,11 +80,7 @@ class SweepJobs:
 
         # Slurm's launcher handles its own signals, to requeue the job.
         in_main = threading.current_thread() is threading.main_thread()
-        ours = [
-            n
-            for n in SIGNALS
-            if in_main and signal.getsignal(n) in (signal.SIG_DFL, signal.default_int_handler)
-        ]
+        ours = [n for n in SIGNALS if in_main and signal.getsignal(n) in (signal.SIG_DFL, signal.default_int_handler)]
         if clear:
             self.folder.mkdir(parents=True, exist_ok=True)
             self.stop_file.unlink(missing_ok=True)
@@ -108,17 +104,13 @@ class SweepJobs:
             run = self.run_of(config)
             with self.stoppable(clear=False):
                 self._run(config, run)
-            return (
-                run.results()["metrics"][config.monitor.metric] if run.status() == "finished" else self.worst
-            )
+            return run.results()["metrics"][config.monitor.metric] if run.status() == "finished" else self.worst
 
         return run_job
 
     def _run(self, config: Config, run: RunFolder) -> None:
         if run.status() == "finished":
-            theirs, ours = (
-                (state or {}).get("revision") for state in (run.provenance().get("git"), git_state())
-            )
+            theirs, ours = ((state or {}).get("revision") for state in (run.provenance().get("git"), git_state()))
             other_code = f" by another code revision, {str(theirs)[:8]}" if theirs != ours else ""
             log.info(f"skipped   {run.path.name}: already finished{other_code}")
             return

@@ -32,20 +32,14 @@ def train(typed: list[str], show: bool) -> int:
         print(yaml.safe_dump(config.plain(), sort_keys=False, allow_unicode=True), end="")
         return 0
     if config.run_dir is None and external_ranks() > 1:
-        raise UserError(
-            "run_dir: under torchrun or srun it must be given, so that all ranks agree on one folder."
-        )
-    return _start(
-        config, Job(config.plain() | {"run_dir": config.run_dir or default_run_dir(config.experiment)})
-    )
+        raise UserError("run_dir: under torchrun or srun it must be given, so that all ranks agree on one folder.")
+    return _start(config, Job(config.plain() | {"run_dir": config.run_dir or default_run_dir(config.experiment)}))
 
 
 def resume(path: str, typed: list[str], trust: list[str]) -> int:
     run = RunFolder.open(path)
     if run.status() == "exported":
-        raise UserError(
-            f"{path} is an export and has no optimizer state. Train on from it with init_from={path}."
-        )
+        raise UserError(f"{path} is an export and has no optimizer state. Train on from it with init_from={path}.")
     config = _resumed_config(run, typed)
     return _start(config, Job(config.plain(), resuming=True, trust=trust))
 
@@ -67,9 +61,7 @@ def prepare(typed: list[str]) -> None:
 
 def _start(config: Config, job: Job) -> int:
     if external_ranks() > 1 and not config.trainer.may_be_distributed:
-        raise UserError(
-            f"hardware: {external_ranks()} ranks were started. Add hardware=ddp or hardware=ddp_cpu."
-        )
+        raise UserError(f"hardware: {external_ranks()} ranks were started. Add hardware=ddp or hardware=ddp_cpu.")
     if config.trainer.may_be_distributed and external_ranks() == 1:
         # Lightning starts the other ranks by repeating this process's command.
         os.execve(WORKER_COMMAND[0], WORKER_COMMAND, job.environment())
@@ -105,7 +97,7 @@ def _resumed_config(run: RunFolder, typed: list[str]) -> Config:
     config = check(values, found=problems)
     budgets = tuple(f"stages.{name}.trainer" for name in config.stages if set(keys) & set(_MAY_CHANGE))
     refuse(
-        f"{key}: cannot change when a run resumes (it is {old}, not {new}). For that, train anew with init_from={run.path}."
+        f"{key}: cannot change when a run resumes (it is {old}, not {new}). Train anew with init_from."
         for key, (old, new) in differences(before, config.plain()).items()
         if not is_under(key, (*_MAY_CHANGE, *INCIDENTAL_KEYS, *budgets))
     )

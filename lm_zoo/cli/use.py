@@ -37,9 +37,7 @@ def _reading(arguments: Namespace) -> dict[str, Any]:
             try:
                 options[key] = TypeAdapter(DataConfig.model_fields[key].annotation).validate_python(value)
             except ValidationError as error:
-                raise UserError(
-                    f"--{key.replace('_', '-')}: {error.errors()[0]['msg']}, not {value!r}."
-                ) from error
+                raise UserError(f"--{key.replace('_', '-')}: {error.errors()[0]['msg']}, not {value!r}.") from error
     return options
 
 
@@ -77,14 +75,10 @@ def evaluate(arguments: Namespace) -> None:
 
 def generate(arguments: Namespace) -> None:
     model = _load(arguments)
-    options = {
-        key: getattr(arguments, key) for key in ("n", "max_tokens", "temperature", "top_k", "top_p", "seed")
-    }
+    options = {key: getattr(arguments, key) for key in ("n", "max_tokens", "temperature", "top_k", "top_p", "seed")}
     texts = model.generate(arguments.prompt, **options)
     if model.spec.config.data.kind == "protein":
-        print(
-            "\n".join(f">sample_{number}\n{textwrap.fill(text, 60)}" for number, text in enumerate(texts, 1))
-        )
+        print("\n".join(f">sample_{number}\n{textwrap.fill(text, 60)}" for number, text in enumerate(texts, 1)))
     else:
         print(("\n\n---\n\n" if any("\n" in text for text in texts) else "\n").join(texts))
 
@@ -121,9 +115,7 @@ def embed(arguments: Namespace) -> None:
                 yield table
 
         write_table(tables(), _out(arguments, ids))
-        np.lib.format.write_array_header_1_0(
-            file, {"descr": "<f4", "fortran_order": False, "shape": tuple(shape)}
-        )
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": tuple(shape)})
         spool.seek(0)
         shutil.copyfileobj(spool, file)
     log.info(f"Wrote {shape[0]:,} vectors of {shape[1]} values to {out}, and what each belongs to in {ids}.")

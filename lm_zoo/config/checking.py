@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from lm_zoo.config.data import TOKENIZERS, DataConfig
-from lm_zoo.config.identity import flatten
+from lm_zoo.config.identity import flatten, is_under
 from lm_zoo.config.schema import Config, ModelConfig, with_stage
 from lm_zoo.errors import UserError
 
@@ -16,6 +16,7 @@ T = TypeVar("T", bound=BaseModel)
 
 LANGUAGE_METRICS = ("loss", "perplexity", "bits_per_byte", "accuracy")
 CLASSIFIER_METRICS = ("loss", "accuracy", "f1_macro", "f1_weighted")
+_STAGE_KEYS = ("optimizer", "scheduler", "monitor", "data.batch_size", "trainer.max_steps", "trainer.max_epochs")
 # Keys that people bring from Lightning and lightning-hydra-template.
 _EQUIVALENTS = {
     "trainer": "choose the machine with hardware=cpu, gpu, ddp, ddp_cpu or mps",
@@ -47,7 +48,8 @@ def unknown_key(key: str, known: Iterable[str]) -> str:
     section, _, name = key.rpartition(".")
     same_name = [other for other in sorted(known) if other.rpartition(".")[2] == name]
     siblings = [other for other in known if other.rpartition(".")[0] == section]
-    hint = f"Did you mean {same_name[0]}?" if same_name else nearest(key, siblings or known)
+    close = same_name or difflib.get_close_matches(key, siblings or known, n=1)
+    hint = f"Did you mean {close[0]}?" if close else "`lm-zoo train --show` lists them all."
     return f"{key}: no such setting. {hint}"
 
 
@@ -119,6 +121,7 @@ def check(
         }
     config = validation.parse(Config, values)
     if config:
+        problems += _stage_rules(config, model)
         for name in config.stages:
             validation.parse(Config, with_stage(config.plain(), name), f"stages.{name}.")
         problems += _rules(config, model)
@@ -137,6 +140,8 @@ def _rules(config: Config, model: ModelConfig | None) -> Iterator[str]:
         yield from model.problems(data)
     if (data.tokenizer == "backbone") != ("backbone" in config.model):
         yield "data.tokenizer: a model with model.backbone takes data.tokenizer=backbone, and no other model does."
+    if trainer.cuda_graphs and (config.model.get("reversible") or config.model.get("feed_forward_chunk")):
+        yield "trainer.cuda_graphs: a graph cannot replay dropout for recomputed layers. Turn one of the two off."
     if trainer.max_steps is None and trainer.max_epochs is None:
         yield "trainer.max_steps: the run has no budget. Set it or trainer.max_epochs."
     if trainer.accumulate_grad_batches > data.batch_size:
@@ -144,15 +149,22 @@ def _rules(config: Config, model: ModelConfig | None) -> Iterator[str]:
             f"trainer.accumulate_grad_batches: it slices the {data.batch_size} rows of data.batch_size, "
             f"so it can be at most {data.batch_size}."
         )
-    metrics = [
-        f"val/{name}" for name in (CLASSIFIER_METRICS if data.kind == "labelled" else LANGUAGE_METRICS)
-    ]
+    metrics = [f"val/{name}" for name in (CLASSIFIER_METRICS if data.kind == "labelled" else LANGUAGE_METRICS)]
     if config.monitor.metric not in metrics:
         yield f"monitor.metric: there is no {config.monitor.metric}. {nearest(config.monitor.metric, metrics)}"
     for group in ("logger", "callbacks"):
         for name, entry in getattr(config, group).items():
             if "_target_" not in entry:
                 yield f"{group}.{name}._target_: missing; it names the class to build."
+
+
+def _stage_rules(config: Config, model: ModelConfig | None) -> Iterator[str]:
+    for name, sections in config.stages.items():
+        if model and name not in model.stages:
+            yield f"stages.{name}: this model has no such stage. {nearest(name, model.stages)}"
+        for key in flatten(sections):
+            if not is_under(key, _STAGE_KEYS):
+                yield f"stages.{name}.{key}: a stage can only set {', '.join(_STAGE_KEYS)}."
 
 
 def _data_rules(data: DataConfig) -> Iterator[str]:

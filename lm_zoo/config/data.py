@@ -1,6 +1,8 @@
 """The data group."""
 
-from typing import Any, Literal
+from typing import Literal
+
+from pydantic import Field
 
 from lm_zoo.config.fields import Column, Columns, Count, Fraction, Natural, Section, WordMap
 
@@ -42,8 +44,7 @@ class Dataset(Section):
     about: str
     source: str
     terms: str
-    files: dict[str, Download] = {}
-    settings: dict[str, Any] = {}
+    files: dict[str, Download] = Field(default_factory=dict)
 
 
 class DataConfig(Section):

@@ -4,9 +4,7 @@ import hashlib
 import json
 from typing import Any
 
-HARDWARE_KEYS = tuple(
-    f"trainer.{key}" for key in ("accelerator", "devices", "num_nodes", "strategy", "precision")
-)
+HARDWARE_KEYS = tuple(f"trainer.{key}" for key in ("accelerator", "devices", "num_nodes", "strategy", "precision"))
 INCIDENTAL_KEYS = (
     *HARDWARE_KEYS,
     "trainer.accumulate_grad_batches",
@@ -47,9 +45,7 @@ def experiment_settings(config: dict[str, Any]) -> dict[str, Any]:
 
 def differences(old: dict[str, Any], new: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
     before, after = experiment_settings(old), experiment_settings(new)
-    return {
-        key: (before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key)
-    }
+    return {key: (before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key)}
 
 
 def digest(value: Any) -> str:

@@ -1,6 +1,6 @@
 """The whole config of a run, as the worker sees it: resolved, checked and free of Hydra."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -66,6 +66,8 @@ class CheckpointConfig(Section):
 
 class ModelConfig(Section):
     """What each workload's own config adds its keys to."""
+
+    stages: ClassVar[tuple[str, ...]] = ("main",)
 
     dropout: Annotated[float, Field(ge=0, lt=1)]
 

@@ -48,15 +48,13 @@ class BackboneTokenizer(Tokenizer):
 
         loaded = from_hub(AutoTokenizer.from_pretrained, name)
         if len(loaded) <= len(loaded.all_special_ids):
-            raise UserError(
-                f"model.backbone: {name} has no tokenizer files. Save the tokenizer into it as well."
-            )
+            raise UserError(f"model.backbone: {name} has no tokenizer files. Save the tokenizer into it as well.")
         framed = loaded("a", return_special_tokens_mask=True)
         ids, special = framed["input_ids"], framed["special_tokens_mask"]
         prefix, suffix = ids[: special.index(0)], ids[len(ids) - special[::-1].index(0) :]
-        # A decoder has seen the whole text only at an end mark, so give it one.
-        suffix = suffix or [loaded.eos_token_id]
-        unknown = None if loaded.unk_token_id in suffix else loaded.unk_token_id
+        if not prefix and not suffix:  # GPT-2 spends its first position as an attention sink, so spare the text
+            prefix = [loaded.eos_token_id]
+        unknown = None if loaded.unk_token_id in prefix + suffix else loaded.unk_token_id
         return cls(loaded.backend_tokenizer.to_str().encode(), prefix, suffix, unknown)
 
     def _encode(self, texts: list[str]) -> Encoded:

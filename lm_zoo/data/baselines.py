@@ -70,9 +70,7 @@ def ngram_losses(parts: dict[str, Documents], vocab_size: int) -> dict[str, floa
     for order in range(1, _HIGHEST_ORDER + 1):
         log_probabilities = np.log(smooth(grams, contexts, train, lower))
         losses = {
-            _tag(name, "loss"): -float(log_probabilities[part[held] == i].mean())
-            for i, name in enumerate(names)
-            if i
+            _tag(name, "loss"): -float(log_probabilities[part[held] == i].mean()) for i, name in enumerate(names) if i
         }
         if best and losses["baseline/loss"] >= best["baseline/loss"]:
             break
@@ -107,8 +105,7 @@ def _tfidf_scores(corpus: Corpus) -> dict[str, float]:
             ngram_range=(1, longest), token_pattern=r"\w+|[^\w\s]", max_features=50_000, sublinear_tf=True
         )
         features = {
-            part: words.fit_transform(texts[part]) if part == "train" else words.transform(texts[part])
-            for part in rows
+            part: words.fit_transform(texts[part]) if part == "train" else words.transform(texts[part]) for part in rows
         }
         for strength in (1, 10):
             model = LogisticRegression(C=strength, max_iter=300).fit(features["train"], labels["train"])

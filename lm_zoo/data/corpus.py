@@ -35,8 +35,7 @@ class Corpus:
         self.files_hash: str = facts["files_hash"]
         self.held_out_hash: str = facts["held_out_hash"]
         bounds, self.parts, self.documents, self.labels = (
-            np.load(folder / f"{name}.npy", mmap_mode="r")
-            for name in ("bounds", "parts", "documents", "labels")
+            np.load(folder / f"{name}.npy", mmap_mode="r") for name in ("bounds", "parts", "documents", "labels")
         )
         self.texts = TextStore(folder / "texts.bin", bounds)
 
@@ -48,18 +47,23 @@ def load_corpus(data: DataConfig, paths: dict[str, str]) -> Corpus:
     files_hash = hash_files(paths)
     settings = read_options(data) | {key: getattr(data, key) for key in (*SPLIT_KEYS, "placeholders")}
     names = {key: Path(path).name for key, path in paths.items()}  # endings choose formats; notes show names
-    return Corpus(
-        cached("corpus", [files_hash, names, settings], lambda to: _build(data, paths, files_hash, to))
-    )
+    return Corpus(cached("corpus", [files_hash, names, settings], lambda to: _build(data, paths, files_hash, to)))
 
 
 def _build(data: DataConfig, paths: dict[str, str], files_hash: str, folder: Path) -> None:
     notes: list[str] = []
+
+    def note(fact: str) -> None:
+        """Without folders: the same content may be opened from elsewhere, or by someone else."""
+        for path in paths.values():
+            fact = fact.replace(path, Path(path).name)
+        notes.append(fact)
+
     with (folder / "texts.bin").open("wb") as store:
-        found = gather(data, paths, store, notes.append)
+        found = gather(data, paths, store, note)
     whole = TextStore(folder / "texts.bin", np.append(0, np.cumsum(found.sizes)))
     classes, labels = _number_labels(found, paths["path"]) if data.kind == "labelled" else ([], None)
-    texts, documents, parts = _split(data, found, whole, labels, notes.append)
+    texts, documents, parts = _split(data, found, whole, labels, note)
     if not (parts == TRAIN).any() or not (parts == VAL).any():
         raise UserError(
             f"{paths['path']}: too little data to split into training and validation ({len(whole):,} documents, "
@@ -84,9 +88,7 @@ def _build(data: DataConfig, paths: dict[str, str], files_hash: str, folder: Pat
         "held_out_hash": held_out.hexdigest()[:24],
     }
     (folder / "corpus.json").write_text(json.dumps(facts))
-    _record_split(
-        folder / "split.csv.gz", found, texts.bounds[:-1] - whole.bounds[documents], documents, parts
-    )
+    _record_split(folder / "split.csv.gz", found, texts.bounds[:-1] - whole.bounds[documents], documents, parts)
 
 
 def _number_labels(found: Gathered, source: str) -> tuple[list[str], np.ndarray]:
@@ -94,9 +96,7 @@ def _number_labels(found: Gathered, source: str) -> tuple[list[str], np.ndarray]
     numbers = np.full(len(found.parts), -1, np.int32)
     for file_number, file in enumerate(found.files):
         rows = np.flatnonzero(found.file_numbers[: len(found.labels)] == file_number)
-        numbers[rows] = class_numbers(
-            [found.labels[row] for row in rows], classes, file, found.places[rows].tolist()
-        )
+        numbers[rows] = class_numbers([found.labels[row] for row in rows], classes, file, found.places[rows].tolist())
     return classes, numbers
 
 
@@ -156,9 +156,7 @@ def _split(
     return texts, documents, parts
 
 
-def _record_split(
-    path: Path, found: Gathered, offsets: np.ndarray, documents: np.ndarray, parts: np.ndarray
-) -> None:
+def _record_split(path: Path, found: Gathered, offsets: np.ndarray, documents: np.ndarray, parts: np.ndarray) -> None:
     """Every row that is not trained on, and every block of a text that was cut."""
     import pandas as pd
 

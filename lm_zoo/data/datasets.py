@@ -71,9 +71,7 @@ def _download(dataset: Dataset, name: str) -> Path:
     wanted, file = dataset.files[name], data_folder() / name
     if file.exists():
         if pooch.file_hash(str(file)) != wanted.sha256:
-            raise UserError(
-                f"{file} is not the file of {dataset.name}: its sha256 differs. Move it away and retry."
-            )
+            raise UserError(f"{file} is not the file of {dataset.name}: its sha256 differs. Move it away and retry.")
         return file
     log.info(f"Downloading {name} ({dataset.source}; terms: {dataset.terms})")
     pooch.get_logger().disabled = True

@@ -42,9 +42,7 @@ class Documents:
         tokens = self.tokens[ranges(self.bounds[kept], self.lengths[kept])]
         text_bytes = sum(len(tokenizer.decode(self[row][1:-1].tolist()).encode()) for row in kept)
         unknown = int((tokens == tokenizer.unknown).sum())
-        return Documents(
-            tokens, np.append(0, np.cumsum(self.lengths[kept])), self.labels[kept], text_bytes, unknown
-        )
+        return Documents(tokens, np.append(0, np.cumsum(self.lengths[kept])), self.labels[kept], text_bytes, unknown)
 
     @classmethod
     def joined(cls, parts: list["Documents"]) -> "Documents":

@@ -70,9 +70,7 @@ def gather(data: DataConfig, paths: dict[str, str], store: BinaryIO, note: Calla
                 f"data.{key}: {paths[key]} has no row with a text{' and a label' * (data.kind == 'labelled')}."
             )
         if blank:
-            note(
-                f"{Path(paths[key]).name}: skipped {blank:,} blank rows (no text{' or no label' * bool(labels)})."
-            )
+            note(f"{Path(paths[key]).name}: skipped {blank:,} blank rows (no text{' or no label' * bool(labels)}).")
     sizes, parts, places, file_numbers = (
         np.concatenate([chunk[i] for chunk in columns], dtype=dtype)
         for i, dtype in enumerate((np.int64, np.int8, np.int32, np.int32))

@@ -26,9 +26,7 @@ def learn_classes(labels: list[str], source: str) -> list[str]:
     values = numeric_values(classes)
     examples = ", ".join(repr(name[:30]) for name in classes[:4])
     if len(classes) < 2:
-        raise UserError(
-            f"{source}: every row has the label {examples}; a classifier needs two classes or more."
-        )
+        raise UserError(f"{source}: every row has the label {examples}; a classifier needs two classes or more.")
     crowded = len(classes) > _MOST_CLASSES or (len(classes) > 10 and len(classes) > len(labels) / 2)
     if crowded or (values and len(classes) > 20 and any(value % 1 for value in values)):
         looks = "a continuous quantity" if values else "free text"
@@ -39,9 +37,7 @@ def learn_classes(labels: list[str], source: str) -> list[str]:
     return sorted(classes, key=float) if values else classes
 
 
-def class_numbers(
-    labels: Sequence[str], classes: Sequence[str], file: object, places: Sequence[int]
-) -> list[int]:
+def class_numbers(labels: Sequence[str], classes: Sequence[str], file: object, places: Sequence[int]) -> list[int]:
     numbers = {label_key(name): number for number, name in enumerate(classes)}
     known = {label: numbers.get(label_key(label)) for label in set(labels)}
     for label, place in zip(labels, places, strict=True):

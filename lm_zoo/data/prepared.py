@@ -28,15 +28,12 @@ class Prepared:
     def describe(self, config: Config) -> list[str]:
         data, lines = config.data, []
         if data.dataset and not data.dataset.files:
-            lines.append(
-                f"Using the bundled sample: {data.dataset.about}. For your own data, add data.path=FILE."
-            )
+            lines.append(f"Using the bundled sample: {data.dataset.about}. For your own data, add data.path=FILE.")
         elif data.dataset:
             lines.append(f"Using {data.dataset.name}: {data.dataset.about}.")
         order = [name for name in PARTS if name in self.parts]
         sizes = "; ".join(
-            f"{name} {len(self.parts[name]):,} documents, {len(self.parts[name].tokens):,} tokens"
-            for name in order
+            f"{name} {len(self.parts[name]):,} documents, {len(self.parts[name].tokens):,} tokens" for name in order
         )
         classes = [f"Classes: {', '.join(self.corpus.classes)}."] * bool(self.corpus.classes)
         return [*lines, *self.notes, f"Data: {sizes}; a vocabulary of {len(self.tokenizer):,}.", *classes]
@@ -69,9 +66,7 @@ def prepare(config: Config, run: RunFolder | None = None) -> Prepared:
     if data.overlong == "drop":
         every, parts = parts, {name: part.up_to(data.max_length, tokenizer) for name, part in parts.items()}
         if not all(map(len, parts.values())):
-            raise UserError(
-                f"data.overlong: too few documents have at most data.max_length={data.max_length} tokens."
-            )
+            raise UserError(f"data.overlong: too few documents have at most data.max_length={data.max_length} tokens.")
         dropped = ", ".join(f"{len(every[name]) - len(parts[name]):,} from {name}" for name in parts)
         notes.append(f"Dropped documents over {data.max_length} tokens (data.overlong=drop): {dropped}.")
         held_out = digest([held_out, data.max_length])

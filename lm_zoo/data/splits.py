@@ -11,9 +11,7 @@ def by_group(groups: np.ndarray, strata: np.ndarray, fractions: dict[int, float]
 
     A group too large for what is left of its share stays in training, and so does a stratum's last row.
     """
-    _, first, group_of_row, sizes = np.unique(
-        groups, return_index=True, return_inverse=True, return_counts=True
-    )
+    _, first, group_of_row, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
     order = np.random.default_rng(seed).permutation(len(sizes))
     part_of_group = np.full(len(sizes), TRAIN, np.int8)
     stratum_of_group = strata[first]
@@ -37,9 +35,7 @@ def by_group(groups: np.ndarray, strata: np.ndarray, fractions: dict[int, float]
     return parts
 
 
-def evenly_spaced(
-    sizes: np.ndarray, groups: np.ndarray, fractions: dict[int, float], seed: int
-) -> np.ndarray:
+def evenly_spaced(sizes: np.ndarray, groups: np.ndarray, fractions: dict[int, float], seed: int) -> np.ndarray:
     """Hold out blocks at even distances through the text. Blocks with a twin stay in training."""
     parts = np.full(len(sizes), TRAIN, np.int8)
     alone = np.bincount(groups)[groups] == 1

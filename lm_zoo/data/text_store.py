@@ -55,9 +55,7 @@ class TextStore:
                 for position, following in pairwise(even.tolist()):
                     file.seek(position)
                     ahead = file.read((following - position) // 2)
-                    breaks = [
-                        ahead.find(mark) + len(mark) for mark in (b"\n\n", b"\n", b" ") if mark in ahead
-                    ]
+                    breaks = [ahead.find(mark) + len(mark) for mark in (b"\n\n", b"\n", b" ") if mark in ahead]
                     cuts.append(position + (breaks[0] if breaks else _character_start(ahead)))
         return cuts
 

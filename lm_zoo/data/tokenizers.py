@@ -142,10 +142,7 @@ class SubwordTokenizer(Tokenizer):
         model = io.BytesIO()
         # Short sentences, since SentencePiece skips long ones.
         sentences = (
-            line[i : i + 1000]
-            for text in texts
-            for line in text.split("\n")
-            for i in range(0, len(line), 1000)
+            line[i : i + 1000] for text in texts for line in text.split("\n") for i in range(0, len(line), 1000)
         )
         try:
             SentencePieceTrainer.train(

@@ -25,10 +25,7 @@ def _letters_and_digits(text: str) -> bytes:
 def text_keys(texts: TextStore) -> Keys:
     rows = np.arange(len(texts))
     digests = (
-        b"".join(
-            hashlib.blake2b(_letters_and_digits(text) or text.encode(), digest_size=8).digest()
-            for text in chunk
-        )
+        b"".join(hashlib.blake2b(_letters_and_digits(text) or text.encode(), digest_size=8).digest() for text in chunk)
         for _, chunk in texts.chunks(rows)
     )
     return np.frombuffer(b"".join(digests), np.uint64), rows
@@ -60,9 +57,7 @@ def twin_groups(count: int, links: list[Keys]) -> np.ndarray:
         left.append(rows[order[same]])
         right.append(rows[order[same + 1]])
     edges = np.concatenate(left), np.concatenate(right)
-    return connected_components(
-        coo_array((np.ones(len(edges[0]), bool), edges), (count, count)), directed=False
-    )[1]
+    return connected_components(coo_array((np.ones(len(edges[0]), bool), edges), (count, count)), directed=False)[1]
 
 
 def has_twin_among(marked: np.ndarray, links: list[Keys]) -> np.ndarray:

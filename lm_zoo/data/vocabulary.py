@@ -34,9 +34,7 @@ def load_tokenizer(folder: Path) -> Tokenizer:
             case "word":
                 return WordTokenizer(settings["symbols"], settings["lowercase"])
             case "subword":
-                return SubwordTokenizer(
-                    (folder / SubwordTokenizer.MODEL_FILE).read_bytes(), settings["lowercase"]
-                )
+                return SubwordTokenizer((folder / SubwordTokenizer.MODEL_FILE).read_bytes(), settings["lowercase"])
         model = (folder / BackboneTokenizer.MODEL_FILE).read_bytes()
         return BackboneTokenizer(model, settings["prefix"], settings["suffix"], settings["unknown"])
     except (OSError, ValueError, KeyError, RuntimeError) as error:
@@ -61,8 +59,7 @@ def _fit(data: DataConfig, corpus: Corpus) -> Tokenizer:
     if data.tokenizer != "char":
         rows = rows[:: 1 + int(corpus.texts.sizes[rows].sum()) // _SAMPLE_BYTES]
     chunks = (
-        "\n".join(texts) if data.tokenizer != "char" else "".join(texts)
-        for _, texts in corpus.texts.chunks(rows)
+        "\n".join(texts) if data.tokenizer != "char" else "".join(texts) for _, texts in corpus.texts.chunks(rows)
     )
     texts = (chunk.lower() if data.lowercase else chunk for chunk in chunks)
     if data.tokenizer == "char":

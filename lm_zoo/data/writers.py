@@ -94,9 +94,7 @@ def _write_jsonl(chunks: Iterable[pd.DataFrame], file: BinaryIO) -> None:
     for chunk in chunks:
         names = list(map(str, chunk.columns))
         for row in _rows(chunk):
-            line = json.dumps(
-                dict(zip(names, map(_finite, row), strict=True)), ensure_ascii=False, default=str
-            )
+            line = json.dumps(dict(zip(names, map(_finite, row), strict=True)), ensure_ascii=False, default=str)
             file.write(f"{line}\n".encode(errors="replace"))
 
 

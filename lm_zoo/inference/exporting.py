@@ -28,8 +28,7 @@ def export(run: RunFolder, module: ZooModule, folder: Path) -> None:
         module.spec.tokenizer.save(out.tokenizer)
         # Copies, since safetensors refuses tied weights.
         weights = {
-            name: value.cpu().contiguous().clone()
-            for name, value in module.exported_network().state_dict().items()
+            name: value.cpu().contiguous().clone() for name, value in module.exported_network().state_dict().items()
         }
         safetensors.torch.save_file(weights, out.exported_weights, {"format": "pt"})
         module.export_extras(out.path)
@@ -43,9 +42,7 @@ def export(run: RunFolder, module: ZooModule, folder: Path) -> None:
 
 def _without_local_paths(config: dict[str, Any]) -> dict[str, Any]:
     def named(value: Any) -> Any:
-        is_local = (
-            isinstance(value, str) and not value.startswith(DATASET_PREFIX) and Path(value).is_absolute()
-        )
+        is_local = isinstance(value, str) and not value.startswith(DATASET_PREFIX) and Path(value).is_absolute()
         return Path(value).name if is_local else value
 
     return config | {

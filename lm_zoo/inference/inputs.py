@@ -38,9 +38,7 @@ def _inherited(data: DataConfig, path: str) -> dict[str, Any]:
     options: dict[str, Any] = {"document": data.document}
     for key in ("text_column", "label_column") if data.dataset is None else ():
         columns = getattr(data, key)
-        by_name = all(
-            isinstance(column, str) for column in (columns if isinstance(columns, list) else [columns])
-        )
+        by_name = all(isinstance(column, str) for column in (columns if isinstance(columns, list) else [columns]))
         if _ending(path) == _ending(data.path) or (by_name and _ending(path) in _TABLE_ENDINGS):
             options[key] = columns
     return options
@@ -79,9 +77,7 @@ class Inputs:
         if self._blank:
             log.info(f"{self._blank:,} blank rows have no result.")
         if self._cut:
-            log.info(
-                f"{self._cut:,} of {self._rows:,} rows were cut at the model's {self._spec.max_length} tokens."
-            )
+            log.info(f"{self._cut:,} of {self._rows:,} rows were cut at the model's {self._spec.max_length} tokens.")
         if self._unknown:
             log.info(f"{self._unknown:,} of {self._tokens:,} tokens are not in the vocabulary.")
 
@@ -92,9 +88,7 @@ class Inputs:
         labels = None
         if rows.labels is not None:
             places = [rows.places[i] for i in kept]
-            labels = np.array(
-                class_numbers([rows.labels[i] for i in kept], spec.classes, rows.file, places), np.int32
-            )
+            labels = np.array(class_numbers([rows.labels[i] for i in kept], spec.classes, rows.file, places), np.int32)
         documents = self.tokenized([rows.texts[i] for i in kept], labels)
         self._blank += len(rows.texts) - len(kept)
         self._rows, self._tokens = self._rows + len(kept), self._tokens + len(documents.tokens)

@@ -22,9 +22,7 @@ def load_module(run: RunFolder, trust: Trust) -> ZooModule:
     """In evaluation mode, with the best checkpoint's weights."""
     exported = run.status() == "exported"
     if not exported and not run.best.exists():
-        raise UserError(
-            f"{run.path} has no trained weights yet: it stopped before its first validation. Resume it."
-        )
+        raise UserError(f"{run.path} has no trained weights yet: it stopped before its first validation. Resume it.")
     module = build_module(stored_spec(run), trust)
     try:
         if exported:
@@ -32,7 +30,5 @@ def load_module(run: RunFolder, trust: Trust) -> ZooModule:
         else:
             load_best(module, run)
     except (OSError, RuntimeError, safetensors.SafetensorError) as error:
-        raise UserError(
-            f"The weights in {run.path} are damaged or do not fit its config.yaml: {error}"
-        ) from error
+        raise UserError(f"The weights in {run.path} are damaged or do not fit its config.yaml: {error}") from error
     return module.eval()

@@ -36,6 +36,4 @@ class Showcase(Callback):
             "MODEL": [token for token in written if token != END],
             "REAL": text[len(prompt) :],
         }
-        return "\n\n".join(
-            f"{name}\n{module.spec.tokenizer.decode(tokens)}" for name, tokens in parts.items()
-        )
+        return "\n\n".join(f"{name}\n{module.spec.tokenizer.decode(tokens)}" for name, tokens in parts.items())

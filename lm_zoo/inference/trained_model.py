@@ -87,15 +87,11 @@ class TrainedModel:
         generator.manual_seed(generator.seed() if seed is None else seed)
         new = sample(self.module, prompts, max_tokens or longest or _DEFAULT_TOKENS, sampler, generator)
         if full := sum(
-            len(ids) + len(more) == longest and END not in more
-            for ids, more in zip(prompts, new, strict=True)
+            len(ids) + len(more) == longest and END not in more for ids, more in zip(prompts, new, strict=True)
         ):
-            log.info(
-                f"{full} of {len(new)} samples reached the model's limit of {longest} tokens before their end."
-            )
+            log.info(f"{full} of {len(new)} samples reached the model's limit of {longest} tokens before their end.")
         return [
-            text
-            + tokenizer.decode(token for token in ids + more if token != END)[len(tokenizer.decode(ids)) :]
+            text + tokenizer.decode(token for token in ids + more if token != END)[len(tokenizer.decode(ids)) :]
             for text, ids, more in zip(texts, prompts, new, strict=True)
         ]
 
@@ -103,18 +99,14 @@ class TrainedModel:
         """Each document's log-likelihood in nats, its end included. `reference` is a wild-type protein."""
         return pd.concat(self.score_chunks(source, reference, **reading), ignore_index=True)
 
-    def score_chunks(
-        self, source: Source, reference: Source | None = None, **reading: Any
-    ) -> Iterator[pd.DataFrame]:
+    def score_chunks(self, source: Source, reference: Source | None = None, **reading: Any) -> Iterator[pd.DataFrame]:
         self.require("score")
         wild_type, wild_type_score = self._wild_type(reference) if reference is not None else ("", 0.0)
         inputs = Inputs(self.spec, source, reading, variants=reference is not None)
         for rows in inputs:
             if wild_type:
                 pairs = zip(rows.texts, rows.places, strict=True)
-                rows.texts = [
-                    variant_sequence(text, wild_type, f"{rows.file}, row {place}") for text, place in pairs
-                ]
+                rows.texts = [variant_sequence(text, wild_type, f"{rows.file}, row {place}") for text, place in pairs]
             kept, documents = inputs.encode(rows)
             totals, tokens = self._log_likelihoods(documents), documents.lengths - 1
             columns = {
@@ -148,9 +140,7 @@ class TrainedModel:
         inputs = Inputs(self.spec, source, reading)
         for rows in inputs:
             kept, documents = inputs.encode(rows)
-            vectors = self._embeddings(
-                documents if len(kept) else inputs.tokenized([""])
-            )  # even so, learn the size
+            vectors = self._embeddings(documents if len(kept) else inputs.tokenized([""]))  # even so, learn the size
             filled = np.full((len(rows.texts), vectors.shape[1]), np.nan, np.float32)
             filled[kept] = vectors[: len(kept)]
             yield rows.table, filled
@@ -168,20 +158,14 @@ class TrainedModel:
         for rows in inputs:
             kept, documents = inputs.encode(rows)
             with torch.no_grad():
-                rewritten = (
-                    self.module.rewrite(documents, keys.index(label_key(str(to)))) if len(kept) else []
-                )
+                rewritten = self.module.rewrite(documents, keys.index(label_key(str(to)))) if len(kept) else []
             texts = [
-                rows.texts[row]
-                if tokens == documents[i][1:-1].tolist()
-                else self.spec.tokenizer.decode(tokens)
+                rows.texts[row] if tokens == documents[i][1:-1].tolist() else self.spec.tokenizer.decode(tokens)
                 for i, (row, tokens) in enumerate(zip(kept, rewritten, strict=True))
             ]
             yield _beside(rows, kept, {"transferred_text": texts} | self._verdicts(inputs.tokenized(texts)))
 
-    def eval(
-        self, file: os.PathLike[str] | str | None = None, split: str = "val", **reading: Any
-    ) -> dict[str, Any]:
+    def eval(self, file: os.PathLike[str] | str | None = None, split: str = "val", **reading: Any) -> dict[str, Any]:
         """Metrics on a file, or on one of the run's own held-out splits."""
         if file is not None:
             inputs = Inputs(self.spec, Path(file), reading, labelled=bool(self.classes))
@@ -206,9 +190,7 @@ class TrainedModel:
         if not len(documents):
             raise UserError("There is nothing to evaluate: every row is blank.")
         trained_in = self.run.results().get("precision")
-        with autocast(
-            self.device, trained_in if trained_in == fastest_precision(self.device.type) else "32-true"
-        ):
+        with autocast(self.device, trained_in if trained_in == fastest_precision(self.device.type) else "32-true"):
             summary = self.module.evaluate(self._batches(documents), documents)
         with torch.no_grad():
             return summary | self.module.further_metrics(documents)
@@ -217,9 +199,7 @@ class TrainedModel:
         export(self.run, self.module, Path(folder).expanduser())
 
     def _batches(self, documents: Documents) -> Iterator[Batch]:
-        batches = self.module.datamodule_class(self.spec).evaluation_batches(
-            documents, self.device.type == "cpu"
-        )
+        batches = self.module.datamodule_class(self.spec).evaluation_batches(documents, self.device.type == "cpu")
         return (move_data_to_device(batch, self.device) for batch in batches)
 
     def _wild_type(self, reference: Source) -> tuple[str, float]:
@@ -244,13 +224,9 @@ class TrainedModel:
     def _verdicts(self, documents: Documents) -> dict[str, Any]:
         probabilities = np.empty((len(documents), len(self.classes)), np.float32)
         for batch in self._batches(documents):
-            probabilities[batch.documents.cpu().numpy()] = (
-                self.module.class_logits(batch).softmax(-1).cpu().numpy()
-            )
+            probabilities[batch.documents.cpu().numpy()] = self.module.class_logits(batch).softmax(-1).cpu().numpy()
         labels = np.array(self.classes, object)[probabilities.argmax(1)]
-        return {"predicted_label": labels} | {
-            f"p_{name}": probabilities[:, i] for i, name in enumerate(self.classes)
-        }
+        return {"predicted_label": labels} | {f"p_{name}": probabilities[:, i] for i, name in enumerate(self.classes)}
 
     @torch.inference_mode()
     def _embeddings(self, documents: Documents) -> np.ndarray:

@@ -21,8 +21,7 @@ class CausalMix(nn.Module):
         padded = F.pad(x.to(dtype), (0, 0, reach, 0))
         same_row = (positions > torch.arange(reach, device=x.device)[:, None]).to(dtype)
         return x + sum(
-            padded[reach - 1 - k : -1 - k] * same_row[k, :, None] * tap
-            for k, tap in enumerate(self.taps.to(dtype))
+            padded[reach - 1 - k : -1 - k] * same_row[k, :, None] * tap for k, tap in enumerate(self.taps.to(dtype))
         )
 
     def step(self, x: Tensor, cache: Cache) -> Tensor:

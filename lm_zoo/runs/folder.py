@@ -78,9 +78,7 @@ class RunFolder:
     def update_results(self, **fields: Any) -> None:
         """Set the given fields, and remove those given as None."""
         old = self.results() if self.results_json.exists() else {"format": FORMAT, "step": 0, "metrics": {}}
-        write_json(
-            self.results_json, {key: value for key, value in (old | fields).items() if value is not None}
-        )
+        write_json(self.results_json, {key: value for key, value in (old | fields).items() if value is not None})
 
     def record_failure(self, config: dict[str, Any], reason: str) -> None:
         self.update_results(status="failed", error=reason)
@@ -101,9 +99,7 @@ class RunFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire(timeout=0)
         except Timeout:
-            raise UserError(
-                f"Another process is training in {self.path}. Stop it, or set another run_dir."
-            ) from None
+            raise UserError(f"Another process is training in {self.path}. Stop it, or set another run_dir.") from None
         except OSError as error:
             raise ZooError(f"Could not write in {self.path}: {error.strerror}.") from error
         try:

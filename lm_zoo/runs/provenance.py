@@ -37,8 +37,7 @@ def record(run: RunFolder, command: str, hardware: dict[str, Any], data: dict[st
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "command": command,
         "git": git_state(),
-        "versions": {"python": platform.python_version()}
-        | {name: metadata.version(name) for name in _PACKAGES},
+        "versions": {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES},
         "hardware": {"system": platform.platform(), "cores": os.cpu_count(), **hardware},
     }
     earlier = run.provenance() if run.last.exists() else {}

@@ -8,9 +8,7 @@ from lm_zoo.runs.messages import duration
 
 
 def _result(metrics: dict[str, float], part: str) -> str:
-    own = {
-        name.removeprefix(f"{part}/"): value for name, value in metrics.items() if name.startswith(f"{part}/")
-    }
+    own = {name.removeprefix(f"{part}/"): value for name, value in metrics.items() if name.startswith(f"{part}/")}
     prefix = "baseline/" if part == "val" else f"baseline/{part}_"
     if "perplexity" in own:
         return (

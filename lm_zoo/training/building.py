@@ -21,9 +21,7 @@ Trust = Collection[str] | None
 def find_class(target: str, base: type, trust: Trust) -> Any:
     package = target.partition(".")[0]
     trusted = (
-        None
-        if trust is None
-        else {"lm_zoo", *trust, *os.environ.get("LM_ZOO_TRUST", "").replace(",", " ").split()}
+        None if trust is None else {"lm_zoo", *trust, *os.environ.get("LM_ZOO_TRUST", "").replace(",", " ").split()}
     )
     if trusted is not None and package not in trusted:
         raise UserError(
@@ -35,9 +33,7 @@ def find_class(target: str, base: type, trust: Trust) -> Any:
     try:
         found = pkgutil.resolve_name(target)
     except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(
-            f"Could not import {target}: {error}. Install its package, or run from its folder."
-        ) from error
+        raise UserError(f"Could not import {target}: {error}. Install its package, or run from its folder.") from error
     # A trusted module's own imports are reachable through it, so look at where the class was defined.
     is_class = isinstance(found, type) and issubclass(found, base)
     if not is_class or (trusted is not None and found.__module__.partition(".")[0] not in trusted):

@@ -30,9 +30,7 @@ class AtomicCheckpointIO(CheckpointIO):
             except RuntimeError as error:  # torch's archive writer hides a failed write behind its own error
                 raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
-    def load_checkpoint(
-        self, path: Any, map_location: Any = None, weights_only: bool | None = None
-    ) -> dict[str, Any]:
+    def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
         checkpoint = read_checkpoint(Path(path))
         # Lightning's other counters are in micro-batches, which a resume may slice differently.
         kept = "epoch_loop.automatic_optimization.optim_progress"

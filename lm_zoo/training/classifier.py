@@ -58,9 +58,7 @@ class Classifier(ZooModule):
             "f1_weighted": float(classification.multiclass_f1_score(*both, average="weighted")),
         }
         if values := numeric_values(classes):
-            summary["mae"] = float(
-                mean_absolute_error(torch.tensor(values)[predicted], torch.tensor(values)[true])
-            )
+            summary["mae"] = float(mean_absolute_error(torch.tensor(values)[predicted], torch.tensor(values)[true]))
         if self.spec.class_weights:
             summary["weighted_loss"] = float(sums["weighted_loss"] / self.class_weights.cpu()[true].sum())
         return summary | {

@@ -16,6 +16,7 @@ from lm_zoo.runs.messages import log
 from lm_zoo.runs.stopping import StopRequest
 from lm_zoo.training.checkpoints import PROGRESS_KEY, AtomicCheckpointIO, read_checkpoint
 from lm_zoo.training.datamodule import DocumentDataModule
+from lm_zoo.training.graphs import GraphReplay
 from lm_zoo.training.hardware import Hardware
 from lm_zoo.training.keeping import Keeping
 from lm_zoo.training.module import ZooModule
@@ -53,9 +54,7 @@ class Fit:
         progress.plan(budget)
         return config, budget
 
-    def all_stages(
-        self, progress: Progress, loggers: Sequence[Logger], callbacks: Sequence[Callback]
-    ) -> Progress:
+    def all_stages(self, progress: Progress, loggers: Sequence[Logger], callbacks: Sequence[Callback]) -> Progress:
         """Train to the end, and leave the best weights in the module."""
         stages = self.module.stages
         resuming = self.run.last.exists()
@@ -123,11 +122,7 @@ class Fit:
     def _accelerations(self, config: Config) -> list[Callback]:
         if config.trainer.compile:
             self.module.network.compile()  # in place, so that checkpoints keep their plain keys
-        if not config.trainer.cuda_graphs:
-            return []
-        from lm_zoo.training.graphs import GraphReplay
-
-        return [GraphReplay()]
+        return [GraphReplay()] if config.trainer.cuda_graphs else []
 
 
 def _quiet_lightning() -> None:

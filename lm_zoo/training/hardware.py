@@ -42,8 +42,8 @@ def fastest_precision(device_type: str) -> str:
     return "bf16-mixed" if device_type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "32-true"
 
 
-def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any]:
-    return torch.autocast(device.type, _DTYPES.get(precision), enabled=precision in _DTYPES)
+def autocast(device: torch.device, precision: str, cache: bool = True) -> AbstractContextManager[Any]:
+    return torch.autocast(device.type, _DTYPES.get(precision), enabled=precision in _DTYPES, cache_enabled=cache)
 
 
 def keep_freed_memory() -> None:
@@ -68,15 +68,9 @@ class Hardware:
         found = default_device().type
         accelerator = found if config.accelerator in ("auto", "gpu") else config.accelerator
         if config.accelerator in ("gpu", "mps") and (found == "cpu" or accelerator != found):
-            raise UserError(
-                f"hardware: torch finds no {config.accelerator.upper()} here. Use hardware=cpu or auto."
-            )
+            raise UserError(f"hardware: torch finds no {config.accelerator.upper()} here. Use hardware=cpu or auto.")
         present = torch.cuda.device_count() if accelerator == "cuda" else 1
-        devices = (
-            config.devices
-            if isinstance(config.devices, list) or config.devices not in ("auto", -1)
-            else present
-        )
+        devices = config.devices if isinstance(config.devices, list) or config.devices not in ("auto", -1) else present
         assert not isinstance(devices, str)
         if accelerator == "cpu" and isinstance(devices, list):
             raise UserError("trainer.devices: on a CPU it is a number of processes, not a list.")
@@ -97,9 +91,7 @@ class Hardware:
     @property
     def first_device(self) -> torch.device:
         return (
-            torch.device("cuda", self.devices[0])
-            if isinstance(self.devices, list)
-            else torch.device(self.accelerator)
+            torch.device("cuda", self.devices[0]) if isinstance(self.devices, list) else torch.device(self.accelerator)
         )
 
     def tune_process(self) -> None:
@@ -134,9 +126,7 @@ class Hardware:
 
     def describe(self) -> dict[str, Any]:
         return {
-            "device": torch.cuda.get_device_name()
-            if self.accelerator == "cuda"
-            else self.accelerator.upper(),
+            "device": torch.cuda.get_device_name() if self.accelerator == "cuda" else self.accelerator.upper(),
             "ranks": self.local_ranks * self.nodes,
             "precision": self.precision,
             "threads": torch.get_num_threads(),

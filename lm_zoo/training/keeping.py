@@ -39,9 +39,7 @@ class Keeping(Callback):
         self._host_group = dist.new_group(backend="gloo") if trainer.world_size > 1 else None
         self._saved_at = time.monotonic()
         if self._progress.earlier_steps and not self._progress.step:
-            self._save(
-                trainer
-            )  # before this stage's first best checkpoint replaces the weights it started from
+            self._save(trainer)  # before this stage's first best checkpoint replaces the weights it started from
 
     def on_train_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, index: int
@@ -76,18 +74,13 @@ class Keeping(Callback):
         if self._agree()[0] and not progress.done:
             self._interrupt()
 
-    def on_save_checkpoint(
-        self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
-    ) -> None:
+    def on_save_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
         checkpoint[PROGRESS_KEY] = asdict(self._progress)
 
     def _agree(self) -> tuple[bool, bool]:
         """Whether any rank was asked to stop, and whether any finds a checkpoint overdue."""
         keep, progress = self._config.checkpoint, self._progress
-        overdue = (
-            time.monotonic() - self._saved_at > keep.every_seconds
-            or self._kept_epoch(progress.step) is not None
-        )
+        overdue = time.monotonic() - self._saved_at > keep.every_seconds or self._kept_epoch(progress.step) is not None
         if self._host_group is None:
             return bool(self._stop.reason()), overdue
         votes = torch.tensor([bool(self._stop.reason()), overdue], dtype=torch.int32)
@@ -103,17 +96,11 @@ class Keeping(Callback):
         if isinstance(trainer.logger, RunLogger):
             trainer.logger.write()
         if epoch := self._kept_epoch(self._progress.step):
-            trainer.save_checkpoint(
-                self._run.checkpoints / f"{self._prefix.replace('/', '-')}epoch-{epoch}.ckpt"
-            )
+            trainer.save_checkpoint(self._run.checkpoints / f"{self._prefix.replace('/', '-')}epoch-{epoch}.ckpt")
         trainer.save_checkpoint(self._run.last)
         if trainer.is_global_zero:
-            best = {
-                f"{self._prefix}val/{name}": value for name, value in scalars(self._progress.best).items()
-            }
-            self._run.update_results(
-                step=self._progress.overall_step, metrics=self._progress.earlier_metrics | best
-            )
+            best = {f"{self._prefix}val/{name}": value for name, value in scalars(self._progress.best).items()}
+            self._run.update_results(step=self._progress.overall_step, metrics=self._progress.earlier_metrics | best)
         self._saved_at = time.monotonic()
 
     def _interrupt(self) -> None:

@@ -64,11 +64,7 @@ class LanguageModel(ZooModule):
         return self.spec.max_length
 
     def loss_sums(self, batch: Any) -> Sums:
-        return {
-            "loss": -(
-                pick(training_log_probabilities(self.logits(batch)), batch.targets) * batch.weights
-            ).sum()
-        }
+        return {"loss": -(pick(training_log_probabilities(self.logits(batch)), batch.targets) * batch.weights).sum()}
 
     def measure(self, batch: Batch) -> Sums:
         return token_sums(self.logits(batch), batch)

@@ -1,6 +1,6 @@
 """The LightningModule that all workloads build on: losses and metrics that no slicing can change."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -43,7 +43,6 @@ class ZooModule(LightningModule):
         self.stage, self.stage_config = self.stages[-1], spec.config
         self.loss_weights: dict[str, float] = {}  # of terms other than "loss"
         self.validation: dict[str, Any] = {}
-        self.replay: Callable[[Any], Sums] | None = None  # stands in for loss_sums under CUDA graphs
 
     # What a workload defines.
 
@@ -108,12 +107,17 @@ class ZooModule(LightningModule):
         return batch if device.type == "cpu" else move_data_to_device(batch, device)
 
     def training_step(self, micro: MicroBatch, batch_idx: int) -> dict[str, Any]:
-        sums = (self.replay or self.loss_sums)(micro.batch)
-        shares = {name: value / (micro.totals[name] or 1) for name, value in sums.items()}
-        # Lightning divides by the accumulation and DDP by the ranks. Undoing both leaves the whole batch's mean.
+        # Lightning divides by the accumulation and DDP by the ranks. Undoing both leaves the batch's mean.
         slices = self.trainer.world_size * self.trainer.accumulate_grad_batches
-        loss = sum(share * (slices * self.loss_weights.get(name, 1)) for name, share in shares.items())
-        return {"loss": loss, "shares": {name: share.detach() for name, share in shares.items()}}
+        totals = {name: total or 1 for name, total in micro.totals.items()}
+        weights = {name: slices * self.loss_weights.get(name, 1) / total for name, total in totals.items()}
+        loss, sums = self.weighted_sums(micro.batch, weights)
+        return {"loss": loss, "shares": {name: value.detach() / totals[name] for name, value in sums.items()}}
+
+    def weighted_sums(self, batch: Any, weights: dict[str, float]) -> tuple[Any, Sums]:
+        """The loss to differentiate, and its terms. CUDA graphs replace this method."""
+        sums = self.loss_sums(batch)
+        return sum(value * weights[name] for name, value in sums.items()), sums
 
     def on_validation_epoch_start(self) -> None:
         self._sums: Sums = {}

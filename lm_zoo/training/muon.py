@@ -65,9 +65,7 @@ class Muon(torch.optim.Optimizer):
             updates = orthogonalize(stack.mT).mT if rows > columns else orthogonalize(stack)
             updates = updates.to(torch.float32, memory_format=torch.contiguous_format)
             size = 0.2 * max(rows, columns) ** 0.5
-            torch._foreach_add_(
-                [parameter for parameter, _ in members], updates.unbind(), alpha=-group["lr"] * size
-            )
+            torch._foreach_add_([parameter for parameter, _ in members], updates.unbind(), alpha=-group["lr"] * size)
 
     def _adamw(self, parameters: list[Any], group: dict[str, Any]) -> None:
         adamw(

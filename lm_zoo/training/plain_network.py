@@ -19,9 +19,7 @@ class PlainLanguageModel(LanguageModel):
             known = [f"model.{name}" for name in accepted]
             refuse(unknown_key(f"model.{name}", known) for name in spec.options if name not in accepted)
         sizes = {"vocab_size": spec.vocab_size, "max_length": spec.max_length}
-        self.network = network_class(
-            **{name: size for name, size in sizes.items() if name in accepted}, **spec.options
-        )
+        self.network = network_class(**{name: size for name, size in sizes.items() if name in accepted}, **spec.options)
 
     def hidden(self, batch: Batch) -> Tensor:
         """The logits are all that such a network shows of its state."""

@@ -77,15 +77,11 @@ class Progress:
         if isinstance(config.scheduler, PlateauConfig) and self.plateau_stale > config.scheduler.patience:
             self.plateau_factor, self.plateau_stale = self.plateau_factor * config.scheduler.factor, 0
         patience = config.monitor.patience
-        self.stopped_early = (
-            patience is not None and self.stale >= patience and self.step < self.planned_steps
-        )
+        self.stopped_early = patience is not None and self.stale >= patience and self.step < self.planned_steps
         return False
 
     def next_stage(self, stage: str) -> "Progress":
-        metrics = {
-            f"{self.stage}/val/{name}": value for name, value in self.best.items() if isinstance(value, float)
-        }
+        metrics = {f"{self.stage}/val/{name}": value for name, value in self.best.items() if isinstance(value, float)}
         return Progress(
             stage,
             earlier_steps=self.overall_step,

@@ -21,9 +21,7 @@ class RunLogger(Logger):
         self._rows: dict[int, dict[str, Any]] = {}
         if run.metrics_csv.exists():
             with run.metrics_csv.open(newline="", encoding="utf-8") as file:
-                self._rows = {
-                    int(row["step"]): row for row in csv.DictReader(file) if int(row["step"]) <= step
-                }
+                self._rows = {int(row["step"]): row for row in csv.DictReader(file) if int(row["step"]) <= step}
         self.experiment = SummaryWriter(run.tensorboard, purge_step=step + 1, flush_secs=10)
 
     @property
@@ -46,9 +44,7 @@ class RunLogger(Logger):
 
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         """Only this run's values. TensorBoard then derives the columns from all runs, and drops none."""
-        values = {
-            key: value if isinstance(value, int | float) else str(value) for key, value in params.items()
-        }
+        values = {key: value if isinstance(value, int | float) else str(value) for key, value in params.items()}
         _, start, _ = summary.hparams(values, {})
         self.experiment._get_file_writer().add_summary(start)
 

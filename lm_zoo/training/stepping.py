@@ -43,9 +43,7 @@ class Stepping(Callback):
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
         self._clock = time.perf_counter()
 
-    def on_train_batch_start(
-        self, trainer: Trainer, module: LightningModule, micro: MicroBatch, index: int
-    ) -> None:
+    def on_train_batch_start(self, trainer: Trainer, module: LightningModule, micro: MicroBatch, index: int) -> None:
         # Dropout then depends on nothing that a checkpoint would have to hold.
         entropy = [self._config.seed, self._progress.overall_step, micro.number]
         seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
@@ -58,9 +56,7 @@ class Stepping(Callback):
         self._rate = self._config.optimizer.lr * factor * self._progress.plateau_factor
         for group in optimizer.param_groups:
             group["lr"] = self._rate
-        gradients = [
-            p.grad for group in optimizer.param_groups for p in group["params"] if p.grad is not None
-        ]
+        gradients = [p.grad for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
         self._norm = torch.nn.utils.get_total_norm(gradients, foreach=module.device.type != "mps")
         if limit := self._config.trainer.gradient_clip_val:
             shrink = (limit / (self._norm + 1e-6)).clamp(max=1)
@@ -79,9 +75,7 @@ class Stepping(Callback):
         progress = self._progress
         progress.step += 1
         progress.tokens += micro.tokens
-        due = (
-            progress.step % self._config.trainer.log_every_n_steps == 0 or progress.step == self._budget.steps
-        )
+        due = progress.step % self._config.trainer.log_every_n_steps == 0 or progress.step == self._budget.steps
         if due or self._budget.validates_after(progress.step):
             self.settle(trainer)
         now = time.perf_counter()
@@ -99,10 +93,10 @@ class Stepping(Callback):
         self._pending = []
         for step, row in enumerate(rows, self._progress.overall_step - len(rows) + 1):
             finite = {name: value for name, value in zip(names, row, strict=True) if math.isfinite(value)}
-            if broken := [name for name in names if name not in finite]:
-                # fp16 finds its scale by overflowing, and skips those steps.
-                if broken != ["grad_norm"] or trainer.precision != "16-mixed":
-                    raise diverged("gradient" if broken == ["grad_norm"] else "loss", step, trainer.precision)
+            broken = [name for name in names if name not in finite]
+            # fp16 finds its scale by overflowing, and skips those steps.
+            if broken and (broken != ["grad_norm"] or trainer.precision != "16-mixed"):
+                raise diverged("gradient" if broken == ["grad_norm"] else "loss", step, trainer.precision)
             self._progress.unlogged.append(finite)
 
     def _log(self, trainer: Trainer) -> None:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torch.distributed as dist
 from lightning import Callback
 from lightning.pytorch.loggers import Logger
 
@@ -37,9 +36,7 @@ _SAMPLE_TOKENS = 240
 class Session:
     """Building one writes nothing, so a job that is refused leaves its folder as it was."""
 
-    def __init__(
-        self, job: Job, config: Config, run: RunFolder, prepared: Prepared, stop: StopRequest
-    ) -> None:
+    def __init__(self, job: Job, config: Config, run: RunFolder, prepared: Prepared, stop: StopRequest) -> None:
         self.job, self.config, self.run, self.prepared = job, config, run, prepared
         self.hardware = Hardware.choose(config.trainer)
         self.hardware.tune_process()
@@ -68,17 +65,13 @@ class Session:
         )
         balanced = config.model.get("class_weights") == "balanced"
         weights = balanced_weights(parts["train"].labels, len(classes)) if balanced else None
-        spec = ModelSpec(
-            config, self.prepared.tokenizer, classes, weights, source.backbone if source else None
-        )
+        spec = ModelSpec(config, self.prepared.tokenizer, classes, weights, source.backbone if source else None)
         torch.manual_seed(config.seed)
         module = build_module(spec, self.job.trust)
         module.start_fresh(module.datamodule_class(spec, parts))
         if source and not module.adopt(source):
             theirs = source.spec.config
-            wanted = {
-                f"model.{key}": value for key, value in theirs.model.items() if value != config.model.get(key)
-            }
+            wanted = {f"model.{key}": value for key, value in theirs.model.items() if value != config.model.get(key)}
             if theirs.data.max_length != config.data.max_length:
                 wanted["data.max_length"] = theirs.data.max_length
             settings = " ".join(f"{key}={value}" for key, value in wanted.items())
@@ -89,7 +82,6 @@ class Session:
 
     def train(self, held: ExitStack) -> None:
         logger = self._open_folder(held) if is_rank_zero() else None
-        held.callback(_leave_process_group)
         callbacks = [*self.callbacks, Showcase(self.prepared.parts["val"])]
         progress = self.fit.all_stages(self.progress, [*filter(None, [logger]), *self.loggers], callbacks)
         if logger:
@@ -142,15 +134,11 @@ class Session:
         if "test" in self.prepared.parts:
             summaries["test"] = model.evaluate(self.prepared.parts["test"])
         metrics = {
-            f"{part}/{name}": value
-            for part, summary in summaries.items()
-            for name, value in scalars(summary).items()
+            f"{part}/{name}": value for part, summary in summaries.items() for name, value in scalars(summary).items()
         }
         metrics |= progress.earlier_metrics | self.prepared.baselines()
         samples = (
-            model.generate(max_tokens=_SAMPLE_TOKENS, temperature=0.8, seed=0)
-            if "generate" in model.verbs
-            else None
+            model.generate(max_tokens=_SAMPLE_TOKENS, temperature=0.8, seed=0) if "generate" in model.verbs else None
         )
         confusion: dict[str, Any] = {
             part: summary["confusion"] for part, summary in summaries.items() if "confusion" in summary
@@ -166,8 +154,3 @@ class Session:
             samples=samples,
             confusion=confusion or None,
         )
-
-
-def _leave_process_group() -> None:
-    if dist.is_initialized():
-        dist.destroy_process_group()

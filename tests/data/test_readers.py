@@ -69,8 +69,7 @@ SAME = {
     "semicolons.csv": FRAME.astype({"Rating": float}).to_csv(sep=";", decimal=",", index=False),
     "hint.csv": "sep=;\n" + FRAME.to_csv(sep=";", index=False),
     "tabs.csv": FRAME.to_csv(sep="\t"),
-    "spaced.csv": "text, label\n"
-    + "".join(f'"{t.replace(chr(34), 2 * chr(34))}", "{n}"\n' for t, n in PAIRS),
+    "spaced.csv": "text, label\n" + "".join(f'"{t.replace(chr(34), 2 * chr(34))}", "{n}"\n' for t, n in PAIRS),
     "title.csv": "Reviews,,\nExported on Monday\n\n" + CSV,
     "empty_rows.csv": CSV.replace("\n", "\n,,\n\n"),
     "header_case.csv": CSV.replace("Review Text,Rating", " REVIEW_TEXT , rating "),

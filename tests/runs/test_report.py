@@ -61,9 +61,7 @@ def sweep(tmp_path):
     # The best single run belongs to the worse setting.
     for lr, seed, loss in (0.001, 1, 1.0), (0.001, 2, 4.0), (0.003, 1, 2.2), (0.003, 2, 1.8):
         settings = {"optimizer.lr": lr, "seed": seed, "model.layers": 2}
-        write_run(
-            tmp_path / f"{lr}" / f"{seed}", loss, settings, seconds=70 + 10 * seed, tokens_per_second=2e4
-        )
+        write_run(tmp_path / f"{lr}" / f"{seed}", loss, settings, seconds=70 + 10 * seed, tokens_per_second=2e4)
     error = "Out of memory.\nLower data.batch_size."
     write_run(tmp_path / "broken", 0.1, {"optimizer.lr": 0.003, "seed": 3, "model.layers": 2},
               status="failed", error=error)  # fmt: skip

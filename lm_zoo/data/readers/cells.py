@@ -50,9 +50,7 @@ def name_key(name: str) -> str:
 
 def is_named(name: str, names: set[str]) -> bool:
     key = name_key(name).replace(" ", "")
-    return any(
-        usual.replace(" ", "") in (key, key.removesuffix("s"), key.removesuffix("es")) for usual in names
-    )
+    return any(usual.replace(" ", "") in (key, key.removesuffix("s"), key.removesuffix("es")) for usual in names)
 
 
 def text_names(options: ReadOptions) -> list[set[str]]:

@@ -59,8 +59,7 @@ def _stands_out(row: list[str], below: list[list[str]]) -> bool:
     return unlike or (
         all(NAME.fullmatch(cell) for cell in named.values())
         and any(
-            len(others := column(below, position)) >= 10 and len(set(others)) <= len(others) / 5
-            for position in named
+            len(others := column(below, position)) >= 10 and len(set(others)) <= len(others) / 5 for position in named
         )
     )
 
@@ -75,8 +74,7 @@ class Columns:
 
     def error(self, cause: str, key: str) -> UserError:
         shown = [
-            f"  {position}: {name!r}"
-            + "".join(f", such as {cell[:40]!r}" for cell in column(self.rows, position)[:1])
+            f"  {position}: {name!r}" + "".join(f", such as {cell[:40]!r}" for cell in column(self.rows, position)[:1])
             for position, name in enumerate(self.names[:40])
         ]
         return self.source.error("\n".join([f"{cause}. Set data.{key} to a name or position:", *shown]))

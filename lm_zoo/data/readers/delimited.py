@@ -44,9 +44,7 @@ def _sample(lines: list[str], separator: str) -> list[list[str]]:
     return bare if len(rows) < len(bare) and len({len(row) for row in bare}) == 1 else rows or bare
 
 
-def _evidence(
-    rows: list[list[str]], separator: str, options: ReadOptions, declared: str | None
-) -> tuple[int, float]:
+def _evidence(rows: list[list[str]], separator: str, options: ReadOptions, declared: str | None) -> tuple[int, float]:
     """How surely these rows are a table (0: they are not), and the share of them that has its width."""
     if not rows:
         return 0, 0
@@ -64,9 +62,7 @@ def _evidence(
     if not split or len(split) < min(0.9 * len(rows), len(rows) - 2 * (len(rows) > 5)):
         return 0, share
     indented = 2 * sum(sum(bool(cell.strip()) for cell in row) > 1 for row in split) < len(split)
-    if indented or (
-        separator == "," and mostly(THOUSANDS, [",".join(row) for row in split]) and not declared
-    ):
+    if indented or (separator == "," and mostly(THOUSANDS, [",".join(row) for row in split]) and not declared):
         return 0, share
     # Prose has a space after its commas and semicolons, and no column of tags.
     tight = separator in "\t|" or mostly(re.compile(r"\S.*|", re.DOTALL), [row[-1] for row in split])
@@ -83,9 +79,7 @@ def _evidence(
         if (tight or labelled) and mostly(SHORT, cells) and repeats(cells):
             return 2, share
     expected = declared or labelled or options.text_column is not None
-    return int(
-        bool(expected) and width > 1 and share >= 0.8 and (tight or bool(declared and labelled))
-    ), share
+    return int(bool(expected) and width > 1 and share >= 0.8 and (tight or bool(declared and labelled))), share
 
 
 def read_delimited(source: Source, separator: str | None) -> Grid:

@@ -21,9 +21,7 @@ WHOLE_NUMBER = re.compile(r"\s*-?\d+(,0+)?\s*")
 JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"(\\.|[^"])*"\s*:|\s*\[\s*"(\\.|[^"])*"\s*(,\s*"|\]\s*$)')
 
 
-def read_source(
-    source: Source, options: ReadOptions, facts: Facts, labels_only: bool = False
-) -> Iterator[Rows]:
+def read_source(source: Source, options: ReadOptions, facts: Facts, labels_only: bool = False) -> Iterator[Rows]:
     """The documents of one file; none if it is empty."""
     start = source.rewind().read(8)
     if not start:
@@ -52,9 +50,7 @@ def read_source(
         facts.chose(source.name, "FASTA")
         yield from plain.read_fasta(source)
     else:
-        facts.chose(
-            source.name, f"plain text, one {'label' if labels_only else 'document'} per {options.document}"
-        )
+        facts.chose(source.name, f"plain text, one {'label' if labels_only else 'document'} per {options.document}")
         yield from PLAIN[options.document](source)
 
 

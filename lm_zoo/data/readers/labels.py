@@ -39,9 +39,7 @@ class Labels:
             label = _tidy(typed)
             if label and self._map:
                 if label.casefold() not in self._map:
-                    cause = (
-                        f"the label {label!r} is missing from data.label_map, which has {list(self._map)}."
-                    )
+                    cause = f"the label {label!r} is missing from data.label_map, which has {list(self._map)}."
                     raise file_error(rows.file, f"{cause} Add it.", rows.places[labels.index(typed)], "row")
                 label = self._map[label.casefold()]
             cleaned[typed] = self._spellings.setdefault(label.casefold(), label)

@@ -81,11 +81,7 @@ def _with_parallel_labels(path: str, labels_path: str, options: ReadOptions, not
     label_options = ReadOptions(encoding=options.encoding, label_column=options.label_column)
     for rows in _documents(labels_path, label_options, note, labels_only=True):
         first = rows.texts[0]
-        if (
-            rows.places[0] == 1
-            and is_named(first, set().union(*LABEL_NAMES))
-            and rows.texts.count(first) == 1
-        ):
+        if rows.places[0] == 1 and is_named(first, set().union(*LABEL_NAMES)) and rows.texts.count(first) == 1:
             note(f"{rows.file}: the first line, {first!r}, is a header")
             rows.texts, rows.places = rows.texts[1:], rows.places[1:]
         labels += spelling.clean(rows.texts, rows)

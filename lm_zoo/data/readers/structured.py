@@ -24,9 +24,7 @@ def read_json(source: Source, options: ReadOptions) -> Grid:
     first, *others = (line.strip() for line in source.head if line.strip())
     if others and first[0] + first[-1] in ("{}", "[]", '""'):
         lines = lambda: (  # noqa: E731
-            (place, _parse(source, line, place))
-            for place, line in enumerate(source.lines(), 1)
-            if line.strip()
+            (place, _parse(source, line, place)) for place, line in enumerate(source.lines(), 1) if line.strip()
         )
         return _json_grid(source, "JSON Lines", lines)
     items = _json_items(_parse(source, "".join(block for _, block in source.blocks()), 1))
@@ -100,9 +98,7 @@ def _json_grid(source: Source, description: str, items: Callable[[], Iterator[tu
         names.update(dict.fromkeys(cells(item)))
         if len(names) > 16_384:
             raise source.error("its rows have more different keys than the limit of 16,384.", place, "row")
-    return Grid(
-        description, ((place, list(map(cells(item).get, names))) for place, item in items()), list(names)
-    )
+    return Grid(description, ((place, list(map(cells(item).get, names))) for place, item in items()), list(names))
 
 
 @contextmanager
@@ -162,9 +158,7 @@ def read_parquet(source: Source, options: ReadOptions) -> Grid:
 
     with _parsing(source, "Parquet"):
         file = pq.ParquetFile(source.rewind())
-        source.check_unpacked(
-            sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups))
-        )
+        source.check_unpacked(sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)))
         table = file.schema_arrow.empty_table()
         while (flat := table.flatten()).column_names != table.column_names:
             table = flat

@@ -46,11 +46,7 @@ def read_table(
                 free_text = len(text) == 1 and (width <= 2 or text == [width - 1])
                 if not (grid.separator and free_text) or (header and grid.separator == ","):
                     cause = f"it has {len(row)} cells, but the table has {width} columns."
-                    fix = (
-                        "Put quotes around text that holds the separator."
-                        if grid.separator
-                        else "Name them all."
-                    )
+                    fix = "Put quotes around text that holds the separator." if grid.separator else "Name them all."
                     raise source.error(f"{cause} {fix}", place, "row")
                 end = text[0] + len(row) - width + 1
                 row = [*row[: text[0]], grid.separator.join(row[text[0] : end]), *row[end:]]
@@ -62,9 +58,7 @@ def read_table(
         parts = zip(*(map(cell_text, typed[n]) for n in text), strict=True)
         texts = [" ".join(filter(None, row)) for row in parts]
         labels, groups = (None if n is None else list(map(cell_text, typed[n])) for n in (label, group))
-        yield Rows(
-            source.path, texts, places, dict(zip(_distinct(names), typed, strict=True)), labels, groups
-        )
+        yield Rows(source.path, texts, places, dict(zip(_distinct(names), typed, strict=True)), labels, groups)
 
 
 def _keeps_blanks(grid: Grid) -> bool:
@@ -103,9 +97,7 @@ def _layout(grid: Grid, head: list[Record], options: ReadOptions) -> tuple[list[
     return [str(n) for n in range(width)], None, titles if is_title else 0
 
 
-def _choose(
-    columns: Columns, options: ReadOptions, labels_only: bool
-) -> tuple[list[int], int | None, int | None]:
+def _choose(columns: Columns, options: ReadOptions, labels_only: bool) -> tuple[list[int], int | None, int | None]:
     label = group = None
     if options.label_column is not None and (labels_only or options.kind == "labelled"):
         label = columns.given(options.label_column, "label_column")
@@ -122,9 +114,7 @@ def _choose(
     text = [0] if only else columns.text(options, taken)
     if options.kind == "labelled" and label is None:
         if len(columns.names) == 1:
-            raise columns.source.error(
-                "it has one column, so no labels. Add a column, or set data.labels_path."
-            )
+            raise columns.source.error("it has one column, so no labels. Add a column, or set data.labels_path.")
         label = columns.label(taken + text)
     return text, label, group
 

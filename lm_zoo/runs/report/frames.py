@@ -53,9 +53,7 @@ def _settings(run: Run, keys: list[str]) -> dict[str, Any]:
 
 def _names(runs: list[Run]) -> list[str]:
     names = dict.fromkeys(name for run in runs for name in run.numbers)
-    return sorted(
-        names, key=lambda name: (name in COSTS, name.startswith("baseline/"), name.startswith("test/"))
-    )
+    return sorted(names, key=lambda name: (name in COSTS, name.startswith("baseline/"), name.startswith("test/")))
 
 
 def _frame(records: list[dict[str, Any]], columns: list[str]) -> pd.DataFrame:

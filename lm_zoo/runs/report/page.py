@@ -45,8 +45,7 @@ def _matrices(run: Run) -> list[dict[str, Any]]:
         shares = counts / np.maximum(totals, 1)[:, None]
         matrices.append(
             {
-                "split": split
-                + f", the {len(kept)} largest of {len(classes)} classes" * (len(kept) < len(rows)),
+                "split": split + f", the {len(kept)} largest of {len(classes)} classes" * (len(kept) < len(rows)),
                 "rows": [(classes[i], [(rows[i][j], shares[i, j]) for j in kept]) for i in kept],
             }
         )

@@ -38,9 +38,7 @@ def read_runs(folder: Path) -> list[Run]:
         raise UserError(f"{folder} is not a folder. Give a run's or a sweep's folder, or outputs/.")
     runs = [run for path in _find(folder) if (run := _read(path))]
     if not runs:
-        raise UserError(
-            f"No runs under {folder}. A run has results.json and config.yaml; exports are left out."
-        )
+        raise UserError(f"No runs under {folder}. A run has results.json and config.yaml; exports are left out.")
     return runs
 
 

@@ -52,8 +52,7 @@ def sections(rankings: list[Ranking]) -> list[Section]:
             Section(
                 ranking,
                 title=title,
-                order=f"Ranked by {ranking.metric}, {better} is better; "
-                "mean ± standard deviation over n seeds.",
+                order=f"Ranked by {ranking.metric}, {better} is better; mean ± standard deviation over n seeds.",
                 columns=_columns(ranking, [name for name, cells in baselines.items() if len(cells) > 1]),
                 baseline=", ".join(
                     f"{name.removeprefix('baseline/')} {min(cells)}"
@@ -153,9 +152,7 @@ def _why_apart(ranking: Ranking, rankings: list[Ranking]) -> list[str]:
         if PER_BYTE in row.mean
     ]
     if scores:
-        note += " Compare them by {}: the lowest is {:.4f}, in table {}, row {}.".format(
-            PER_BYTE, *min(scores)
-        )
+        note += " Compare them by {}: the lowest is {:.4f}, in table {}, row {}.".format(PER_BYTE, *min(scores))
     return [note]
 
 

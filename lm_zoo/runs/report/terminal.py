@@ -47,9 +47,7 @@ def _table(columns: list[Column]) -> list[str]:
 
 
 def _pad(column: Column) -> list[str]:
-    cells = [
-        printable(cell).replace("\n", r"\n").replace("\t", r"\t") for cell in [column.name, *column.cells]
-    ]
+    cells = [printable(cell).replace("\n", r"\n").replace("\t", r"\t") for cell in [column.name, *column.cells]]
     width = max(map(cell_len, cells))
     cells.insert(1, "-" * width)
     gaps = [" " * (width - cell_len(cell)) for cell in cells]

@@ -24,7 +24,5 @@ class GatedXLConfig(ModelConfig):
     def problems(self, data: DataConfig) -> list[str]:
         problems = heads_problems(self.width, self.heads)
         if self.peak_penalty and self.positions != "relative":
-            problems.append(
-                "model.peak_penalty: needs the attention weights, so set model.positions=relative."
-            )
+            problems.append("model.peak_penalty: needs the attention weights, so set model.positions=relative.")
         return problems

@@ -25,9 +25,7 @@ class SegmentBatch(NamedTuple):
 class GatedXLDataModule(DocumentDataModule):
     def plan(self, stage: str, config: Config) -> int:
         self.config = config
-        self._lanes = LanePlan(
-            self.parts["train"], config.data.batch_size, config.data.max_length, config.seed
-        )
+        self._lanes = LanePlan(self.parts["train"], config.data.batch_size, config.data.max_length, config.seed)
         return self._lanes.steps_per_epoch
 
     def micro_batches(self, step: int, slices: int, numbers: range) -> Iterator[MicroBatch]:
@@ -41,8 +39,7 @@ class GatedXLDataModule(DocumentDataModule):
         for number in numbers:
             lanes = np.arange(number, count, slices) if number < count else np.array([count])
             index, history, scored = (
-                array.take(lanes, 0, mode="clip")
-                for array in (segments.index, segments.history, segments.real)
+                array.take(lanes, 0, mode="clip") for array in (segments.index, segments.history, segments.real)
             )
             arrays = (
                 tokens[index].astype(np.int64),

@@ -44,15 +44,11 @@ class Block(nn.Module):
     def step(self, x: Tensor, geometry: Geometry, cache: Cache) -> Tensor:
         h, keys = self.attention_norm(x), geometry.distance.size(1)
         k, v = self.attention.keys_and_values(h)
-        y, _ = self.attention(
-            h, remember(cache, (self, "k"), k, keys), remember(cache, (self, "v"), v, keys), geometry
-        )
+        y, _ = self.attention(h, remember(cache, (self, "k"), k, keys), remember(cache, (self, "v"), v, keys), geometry)
         return self._feed_forward(self.attention_gate(x, self.finish(y)))
 
     def _feed_forward(self, x: Tensor) -> Tensor:
-        return self.feed_forward_gate(
-            x, self.finish(self.down(self.activation(self.up(self.feed_forward_norm(x)))))
-        )
+        return self.feed_forward_gate(x, self.finish(self.down(self.activation(self.up(self.feed_forward_norm(x))))))
 
 
 def _squared_relu(x: Tensor) -> Tensor:
@@ -112,9 +108,7 @@ class GatedXL(nn.Module):
 
     def step(self, tokens: Tensor, position: int, cache: Cache) -> Tensor:
         """(batch,) -> (batch, width)"""
-        geometry = Geometry.of(
-            self.config, 1, int(self._reach(torch.tensor(position))) + 1, None, tokens.device
-        )
+        geometry = Geometry.of(self.config, 1, int(self._reach(torch.tensor(position))) + 1, None, tokens.device)
         x = self._embed(tokens[:, None])
         for block in self.blocks:
             x = block.step(x, geometry, cache)  # type: ignore[operator]

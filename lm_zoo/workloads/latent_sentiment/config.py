@@ -10,6 +10,8 @@ AUTOENCODER, CLASSIFIER = STAGES = ("autoencoder", "classifier")
 
 
 class LatentSentimentConfig(ModelConfig):
+    stages = STAGES
+
     layers: Count
     width: Count
     heads: Count

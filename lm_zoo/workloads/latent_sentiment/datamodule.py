@@ -42,11 +42,7 @@ class LatentSentimentDataModule(LabelledDataModule):
 
     def totals(self, windows: Windows) -> dict[str, float]:
         labels = super().totals(windows)["loss"]
-        return (
-            {"loss": float(windows.length.sum()), "label": labels}
-            if self.stage == AUTOENCODER
-            else {"loss": labels}
-        )
+        return {"loss": float(windows.length.sum()), "label": labels} if self.stage == AUTOENCODER else {"loss": labels}
 
     def store_latents(self, encode: Callable[[Documents], Tensor]) -> None:
         self._latents = {id(self.parts[part]): encode(self.parts[part]) for part in ("train", "val")}
@@ -56,9 +52,7 @@ class LatentSentimentDataModule(LabelledDataModule):
             return super().collate(documents, windows, static_rows)
         filler = (0, max(1, static_rows, len(windows)) - len(windows))
         labels = np.pad(documents.labels[windows.document].astype(np.int64), filler, constant_values=-1)
-        return LatentBatch(
-            self._latents[id(documents)][np.pad(windows.document, filler)], torch.from_numpy(labels)
-        )
+        return LatentBatch(self._latents[id(documents)][np.pad(windows.document, filler)], torch.from_numpy(labels))
 
     def cue_words(self) -> np.ndarray:
         """For each word of the vocabulary, whether the training labels say that it gives a class away."""

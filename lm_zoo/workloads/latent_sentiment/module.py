@@ -62,9 +62,7 @@ class LatentSentimentModule(Classifier):
     def latents(self, documents: Documents) -> Tensor:
         """(documents, width) in fp32, from batches that do not depend on the slicing."""
         latents = torch.empty(len(documents), self.config.width)
-        for batch in self.datamodule_class(self.spec).evaluation_batches(
-            documents, self.device.type == "cpu"
-        ):
+        for batch in self.datamodule_class(self.spec).evaluation_batches(documents, self.device.type == "cpu"):
             latents[batch.documents] = self._encode(move_data_to_device(batch, self.device)).cpu()
         return latents
 
@@ -83,21 +81,13 @@ class LatentSentimentModule(Classifier):
         if self.stage == CLASSIFIER:
             return super().loss_sums(batch)
         logits, latent = self._reconstruct(batch)
-        sums = {
-            "loss": (
-                smoothed_divergence(logits, batch.targets, self.config.label_smoothing) * batch.weights
-            ).sum()
-        }
+        sums = {"loss": (smoothed_divergence(logits, batch.targets, self.config.label_smoothing) * batch.weights).sum()}
         if self.config.label_loss:
             sums["label"] = self.weighted_loss(self.network.head(latent), batch.labels)
         return sums
 
     def measure(self, batch: Any) -> Sums:
-        return (
-            super().measure(batch)
-            if self.stage == CLASSIFIER
-            else token_sums(self._reconstruct(batch)[0], batch)
-        )
+        return super().measure(batch) if self.stage == CLASSIFIER else token_sums(self._reconstruct(batch)[0], batch)
 
     def summarize(self, sums: Sums, documents: Documents) -> dict[str, Any]:
         if self.stage == CLASSIFIER:

@@ -126,9 +126,7 @@ class AutoEncoder(nn.Module):
 
     def _embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
         turn = angles(positions, self.width)
-        return self.dropout(
-            self.embedding(tokens) * self.width**0.5 + torch.cat([turn.sin(), turn.cos()], -1)
-        )
+        return self.dropout(self.embedding(tokens) * self.width**0.5 + torch.cat([turn.sin(), turn.cos()], -1))
 
 
 class LatentSentiment(nn.Module):

@@ -45,9 +45,7 @@ def rewrite(
             break
         for _ in range(_STEPS_PER_ROUND):
             latents[open_rows] += step_sizes[open_rows] * _direction(network.head, latents[open_rows], wanted)
-        decoded = _decode(
-            network.autoencoder, latents[open_rows], [sources[row] for row in open_rows], longest
-        )
+        decoded = _decode(network.autoencoder, latents[open_rows], [sources[row] for row in open_rows], longest)
         for row, tokens in zip(open_rows, decoded, strict=True):
             results[row] = tokens
         framed = [[START, *tokens, END] for tokens in decoded]
@@ -67,16 +65,12 @@ def _direction(head: nn.Module, latents: Tensor, wanted: int) -> Tensor:
 
 
 @torch.no_grad()
-def _decode(
-    autoencoder: AutoEncoder, latents: Tensor, sources: list[np.ndarray], longest: int
-) -> list[list[int]]:
+def _decode(autoencoder: AutoEncoder, latents: Tensor, sources: list[np.ndarray], longest: int) -> list[list[int]]:
     """Greedy and free-running: the decoder reads its own output. `sources` feed the word code."""
     decoded: list[list[int]] = [[] for _ in sources]
     by_length = np.argsort([len(source) for source in sources], kind="stable")
     for rows in np.array_split(by_length, -(-len(sources) // _ROWS_AT_ONCE)):
-        padded = np.stack(
-            [np.pad(sources[row], (0, longest - len(sources[row])), constant_values=END) for row in rows]
-        )
+        padded = np.stack([np.pad(sources[row], (0, longest - len(sources[row])), constant_values=END) for row in rows])
         coded = torch.from_numpy(padded).to(latents.device)
         tokens = torch.full((len(rows),), START, device=latents.device)
         ended = torch.zeros_like(tokens, dtype=torch.bool)

@@ -37,9 +37,7 @@ class PooledAttention(nn.Module):
         window = remember(cache, (self, "window"), e[:, None], self.pool)
         if position % self.pool == 0:
             q, k, v = self._project(window.sum(1, keepdim=True) / self.pool, starts_row=position == 0)
-            cache[self] = self._finish(
-                attend(q, remember(cache, (self, "k"), k), remember(cache, (self, "v"), v))
-            )
+            cache[self] = self._finish(attend(q, remember(cache, (self, "k"), k), remember(cache, (self, "v"), v)))
         return cache[self][:, 0]
 
     def _project(self, pooled: Tensor, starts_row: bool) -> tuple[Tensor, ...]:

@@ -121,22 +121,17 @@ class LSHAttention(ExactAttention):
         sequence = (packing.positions == 0).cumsum(0)
         # The sort is stable, so this orders by (sequence, bucket, position).
         group, order = (
-            (sequence * math.prod(2 * half for half in self.halves) + memo["buckets"])
-            .flatten(0, 1)
-            .sort(stable=True)
+            (sequence * math.prod(2 * half for half in self.halves) + memo["buckets"]).flatten(0, 1).sort(stable=True)
         )
         own = torch.arange(count, device=q.device)
         first = torch.maximum(torch.searchsorted(group, group), own - chunk)
         last = torch.maximum(first, own - 1)
         lanes = torch.arange(len(order), device=q.device)[:, None]  # one for each round and head
         rows = (order * heads + lanes % heads).flatten()
-        q, v = (
-            x.transpose(0, 1).reshape(-1, size).index_select(0, rows).view(-1, count, size) for x in (q, v)
-        )
+        q, v = (x.transpose(0, 1).reshape(-1, size).index_select(0, rows).view(-1, count, size) for x in (q, v))
         mixed, mass = self._attend(*banded(q, _unit(q), v, first, last, chunk, back=1))
         unsort = (
-            torch.empty_like(order).scatter_(1, order, own.expand_as(order))
-            + lanes * mixed[0, ..., 0].numel()
+            torch.empty_like(order).scatter_(1, order, own.expand_as(order)) + lanes * mixed[0, ..., 0].numel()
         ).flatten()
 
         def in_place(x: Tensor) -> Tensor:
@@ -144,11 +139,7 @@ class LSHAttention(ExactAttention):
 
         if mass is None:
             return merge_heads(in_place(mixed)[0])
-        alone = (
-            (last == own)
-            .gather(1, unsort.view(-1, count) % mixed[0, ..., 0].numel())
-            .view(-1, heads, count, 1)
-        )
+        alone = (last == own).gather(1, unsort.view(-1, count) % mixed[0, ..., 0].numel()).view(-1, heads, count, 1)
         return merge_heads(_join_rounds(in_place(mixed), in_place(mass), alone))
 
     def mix_step(self, parts: tuple[Tensor, ...], position: int, cache: Cache) -> Tensor:
@@ -158,15 +149,9 @@ class LSHAttention(ExactAttention):
         same = buckets[..., :-1] == buckets[..., -1:]  # (rounds, batch, heads, position)
         earlier = same & (same.flip(-1).cumsum(-1).flip(-1) <= self.config.chunk)
         alone = ~earlier.any(-1, keepdim=True)
-        rounds = [
-            self._attend(q, keys, values, visible[:, :, None]) for visible in torch.cat([earlier, alone], -1)
-        ]
+        rounds = [self._attend(q, keys, values, visible[:, :, None]) for visible in torch.cat([earlier, alone], -1)]
         mixed, masses = zip(*rounds, strict=True)
-        return (
-            mixed[0]
-            if len(rounds) == 1
-            else _join_rounds(torch.stack(mixed), torch.stack(masses), alone[..., None])
-        )
+        return mixed[0] if len(rounds) == 1 else _join_rounds(torch.stack(mixed), torch.stack(masses), alone[..., None])
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor, visible: Tensor) -> tuple[Tensor, Tensor | None]:
         """With several rounds, also the logarithm of each query's total weight."""

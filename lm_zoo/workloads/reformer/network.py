@@ -60,9 +60,7 @@ class Layer(nn.Module):
     def _chunked_feed_forward(self, x: Tensor) -> Tensor:
         if self.chunk is None:
             return self.feed_forward(x)
-        return torch.cat(
-            [checkpoint(self.feed_forward, part, use_reentrant=False) for part in x.split(self.chunk)]
-        )
+        return torch.cat([checkpoint(self.feed_forward, part, use_reentrant=False) for part in x.split(self.chunk)])
 
 
 class Reformer(nn.Module):

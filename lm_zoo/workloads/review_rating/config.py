@@ -16,6 +16,4 @@ class ReviewRatingConfig(ModelConfig):
         return ("labelled",)
 
     def problems(self, data: DataConfig) -> list[str]:
-        return ["data.unlabelled_path: this model learns from labels alone. Leave it out."] * bool(
-            data.unlabelled_path
-        )
+        return ["data.unlabelled_path: this model learns from labels alone. Leave it out."] * bool(data.unlabelled_path)

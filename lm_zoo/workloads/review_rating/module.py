@@ -33,24 +33,19 @@ class ReviewRatingModule(Classifier):
         }
         backbone = self._adjusted(self.backbone)
         if spec.max_length > getattr(backbone, "max_position_embeddings", spec.max_length):
-            raise UserError(
-                f"data.max_length: this backbone reads at most {backbone.max_position_embeddings} tokens."
-            )
+            raise UserError(f"data.max_length: this backbone reads at most {backbone.max_position_embeddings} tokens.")
         with no_init_weights():  # they all come from the backbone or a checkpoint
             self.network = ReviewRater(backbone, self.config.unfreeze_layers)
 
     def _adjusted(self, settings: dict[str, Any]) -> Any:
-        dropouts = [
-            key for key, value in settings.items() if "drop" in key and isinstance(value, float) and value
-        ]
+        dropouts = [key for key, value in settings.items() if "drop" in key and isinstance(value, float) and value]
         changed: dict[str, Any] = dict.fromkeys(dropouts, self.config.dropout)
         if settings.get("activation_function") == "gelu_new":
             changed["activation_function"] = "gelu_pytorch_tanh"  # the same function in one kernel
         changed["id2label"] = dict(enumerate(self.spec.classes))
         changed["label2id"] = {name: number for number, name in enumerate(self.spec.classes)}
-        if settings.get("pad_token_id") in (None, *self.spec.tokenizer.suffix):
-            # Decoders pool the last token that is not padding, so any id but the end token's will do.
-            changed["pad_token_id"] = int(self.spec.tokenizer.suffix[-1] == 0)
+        if settings.get("pad_token_id") is None:  # a framing token, which no text can contain
+            changed["pad_token_id"] = (*self.spec.tokenizer.prefix, *self.spec.tokenizer.suffix)[0]
         return AutoConfig.for_model(
             **settings | changed | {"use_cache": False, "problem_type": "single_label_classification"}
         )
@@ -60,6 +55,8 @@ class ReviewRatingModule(Classifier):
         for child in model.children():
             if child is not model.base_model:
                 child.apply(model._init_weights)
+        if self.network.family == "gpt2":  # a few of its channels are huge, and would drown a random head
+            nn.init.zeros_(model.score.weight)
         if not self.spec.config.init_from:
             source = from_hub(AutoModel.from_pretrained, self.config.backbone).state_dict()
             model.base_model.load_state_dict({name: source[name] for name in model.base_model.state_dict()})

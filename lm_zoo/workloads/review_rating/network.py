@@ -58,9 +58,7 @@ class ReviewRater(nn.Module):
     def _freeze_below(self, depth: int, unfrozen: int) -> None:
         """Freeze the embeddings and the lower blocks: all that the model registers before the top ones."""
         stacks = (
-            module
-            for module in self.model.modules()
-            if isinstance(module, nn.ModuleList) and len(module) == depth
+            module for module in self.model.modules() if isinstance(module, nn.ModuleList) and len(module) == depth
         )
         blocks = next(stacks, None)
         if blocks is None:
@@ -83,7 +81,7 @@ class ReviewRater(nn.Module):
         return packing.reduce(lambda rows, grid: self.model(**self._padded(rows, grid)).logits, tokens)
 
     def pooled(self, tokens: Tensor, packing: Packing) -> Tensor:
-        """(N,) -> (rows, width): the state at GPT-2's end token or at BERT's first, and elsewhere the mean."""
+        """(N,) -> (rows, width): the state at GPT-2's last token or at BERT's first, and elsewhere the mean."""
         body = self.model.base_model
         if self.family not in _PACKED_FAMILIES:
 
@@ -94,9 +92,7 @@ class ReviewRater(nn.Module):
             return packing.reduce(mean, tokens)
         # BERT's own default for the token types is only as long as one row.
         types = {"token_type_ids": torch.zeros_like(tokens)[None]} if self.family == "bert" else {}
-        states = body(
-            tokens[None], position_ids=packing.positions[None], packing=packing, **types
-        ).last_hidden_state[0]
+        states = body(tokens[None], position_ids=packing.positions[None], packing=packing, **types).last_hidden_state[0]
         ends = packing.lengths.cumsum(0)
         return states.index_select(0, ends - 1 if self.family == "gpt2" else ends - packing.lengths)
 

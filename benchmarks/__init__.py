@@ -1,0 +1,1 @@
+"""Timings of lm_zoo beside its peers. docs/benchmarks.md has the method and the current figures."""

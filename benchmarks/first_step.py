@@ -1,0 +1,14 @@
+"""A callback that prints when the model was built, just after the imports, and when the first step began."""
+
+import time
+from typing import Any
+
+from lightning import Callback
+
+_IMPORTED = time.time()
+
+
+class FirstStep(Callback):
+    def on_train_batch_start(self, trainer: Any, *arguments: Any) -> None:
+        if trainer.global_step == 0:
+            print(_IMPORTED, time.time())

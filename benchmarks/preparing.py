@@ -1,0 +1,61 @@
+"""Reading, splitting and tokenizing as corpora grow, and the time before the first step."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.measuring import header, row, run_module
+from lm_zoo.cli.settings import settings
+from lm_zoo.data.datasets import locate
+
+CASES = [
+    ("char", "file", (10, 100, 1000)),
+    ("char", "line", (10, 100, 1000)),
+    ("bpe", "file", (10, 100)),
+    ("word", "line", (10, 100)),
+]
+
+
+def write_corpus(file: Path, megabytes: int) -> None:
+    """Lines made of two random lines of Shakespeare, so that there are few twins."""
+    text = Path(locate(settings(["data=shakespeare"]).data)["path"]).read_text()
+    lines, random = np.array([line for line in text.splitlines() if line], object), np.random.default_rng(0)
+    with file.open("w") as out:
+        while out.tell() < megabytes * 1e6:
+            out.writelines(random.choice(lines, 14_000) + " " + random.choice(lines, 14_000) + "\n")
+
+
+def main() -> None:
+    header("Tokenizer", "Document", "MB", "`prepare`, s", "Peak memory", "Cached, s")
+    with tempfile.TemporaryDirectory() as folder:
+        for size in (10, 100, 1000):
+            write_corpus(Path(folder, f"{size}.txt"), size)
+        for tokenizer, document, sizes in CASES:
+            for size in sizes:
+                command = (
+                    "lm_zoo",
+                    "prepare",
+                    f"data.path={folder}/{size}.txt",
+                    f"data.tokenizer={tokenizer}",
+                    f"data.document={document}",
+                )
+                with tempfile.TemporaryDirectory() as cache:
+                    cold, warm = (run_module(*command, LM_ZOO_CACHE=cache) for _ in range(2))
+                row(
+                    tokenizer,
+                    document,
+                    f"{size:,}",
+                    f"{cold.seconds:.1f}",
+                    f"{cold.peak_gb:.2f} GB",
+                    f"{warm.seconds:.1f}",
+                )
+        print(f"\nOf each of these, {run_module('lm_zoo', 'train', '--show').seconds:.1f} s is start-up and config.")
+        run_module("lm_zoo", "prepare", "experiment=gxl_text")
+        clock = "callbacks.clock._target_=benchmarks.first_step.FirstStep", "debug=fdr", f"run_dir={folder}/run"
+        start = time.time()
+        imported, stepping = map(float, run_module("lm_zoo", "train", "experiment=gxl_text", *clock).output.split()[:2])
+        print(
+            f"The first step of `gxl_text` begins {stepping - start:.1f} s after the command, {stepping - imported:.2f} s after its imports."
+        )

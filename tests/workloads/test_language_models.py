@@ -1,0 +1,111 @@
+"""What must hold for every language model and every kind of layer."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+import torch
+
+from lm_zoo.data.documents import encode
+from lm_zoo.data.tokenizers import END, PAD, START, UNKNOWN
+from lm_zoo.inference.sampling import Sampler, sample
+from lm_zoo.inference.trained_model import TrainedModel
+from lm_zoo.runs.folder import RunFolder
+from tests.helpers import LANGUAGE_MODELS, random_language_model, train
+
+XL = "model=gated_xl model.width=16 model.layers=2 data.max_length=8"
+REFORMER = "model=reformer model.width=16 model.head_size=8 model.chunk=4 model.buckets=4 data.max_length=64"
+POOLED = "model=pooled_gpt model.width=16 model.heads=2 data.max_length=64"
+KINDS = {
+    "xl rotary": f"{XL} model.memory=8",
+    "xl long memory, gru": f"{XL} model.memory=12 model.gate=gru",
+    "xl short memory": f"{XL} model.memory=3 model.gate=residual",
+    "xl original": f"{XL} model.memory=16 model.block=original model.positions=relative",
+    "reformer local": f"{REFORMER} model.attention=[local]",
+    "reformer lsh": f"{REFORMER} model.attention=[lsh]",
+    "reformer lsh rounds": f"{REFORMER} model.attention=[lsh] model.hash_rounds=3",
+    "reformer lsh factors": f"{REFORMER} model.attention=[lsh] model.buckets=36",
+    "reformer exact": f"{REFORMER} model.attention=[exact]",
+    "pooled": f"{POOLED} model.mix=false",
+    "pooled with mix": POOLED,
+    "pooled K=1": f"{POOLED} model.pool=1",
+}
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def module(request):
+    return random_language_model(*KINDS[request.param].split())
+
+
+def text(length, seed=0):
+    return "".join(random.Random(seed).choices("abcdefgh", k=length))
+
+
+@torch.no_grad()
+def logits_of(module, one_text):
+    (batch,) = module.datamodule_class(module.spec).evaluation_batches(encode([one_text], module.spec.tokenizer))
+    return module.logits(batch)[: len(one_text) + 1]
+
+
+def test_a_later_token_never_moves_an_earlier_logit(module):
+    original = text(45)
+    before = logits_of(module, original)
+    for place in (0, 7, 8, 23, 44):
+        changed = original[:place] + ("a" if original[place] != "a" else "b") + text(44 - place, seed=1)
+        after = logits_of(module, changed)
+        torch.testing.assert_close(after[: place + 1], before[: place + 1], rtol=0, atol=1e-5)
+        assert (after[place + 1] - before[place + 1]).abs().max() > 1e-3
+
+
+def test_a_document_scores_the_same_alone_and_in_any_batch(module):
+    model = TrainedModel(RunFolder("unused"), module, torch.device("cpu"))
+    texts = [text(length, seed) for seed, length in enumerate([1, 2, 9, 33, 60, 150, *[3] * 30])]
+    together = model.score(texts)
+    assert list(together.tokens) == [len(each) + 1 for each in texts]
+    alone = [model.score(each).log_likelihood[0] for each in texts[:7]]
+    np.testing.assert_allclose(together.log_likelihood[:7], alone, rtol=1e-5)
+    np.testing.assert_allclose(model.score(texts[::-1]).log_likelihood[::-1], together.log_likelihood, rtol=1e-5)
+
+
+@torch.no_grad()
+def test_cached_logits_equal_uncached(module):
+    texts = [text(50, seed) for seed in range(3)]
+    tokens = torch.from_numpy(encode(texts, module.spec.tokenizer).tokens).long().view(3, -1)[:, :-1]
+    cache = {}
+    stepped = torch.stack([module.next_logits(tokens[:, t], t, cache) for t in range(51)], 1)
+    torch.testing.assert_close(stepped, torch.stack([logits_of(module, each) for each in texts]), rtol=1e-4, atol=1e-4)
+
+
+def test_cached_generation_equals_uncached(module):
+    tokenizer, prompts = module.spec.tokenizer, ["", "abc", "hhgfedcbaab"]
+    ids = [tokenizer.encode([prompt])[0].tolist() for prompt in prompts]
+    for prompt, written in zip(prompts, sample(module, ids, 12, Sampler(0), torch.Generator()), strict=True):
+        expected = []
+        while len(expected) < 12 and END not in expected:
+            logits = logits_of(module, prompt + tokenizer.decode(expected))[-1]
+            logits[[PAD, UNKNOWN, START]] = -math.inf
+            expected.append(int(logits.argmax()))
+        assert written == expected
+
+
+@pytest.mark.parametrize(
+    "kind", ["xl rotary", "xl original", "reformer local", "reformer lsh", "reformer exact", "pooled with mix"]
+)
+def test_loss_on_random_tokens_stays_at_the_entropy(kind, tmp_path):
+    (tmp_path / "noise.txt").write_text("".join(f"{text(60, seed)}\n" for seed in range(600)))
+    overrides = (
+        "hardware=cpu data.document=line data.tokenizer=char trainer.max_steps=60 optimizer.lr=0.02 data.batch_size=16"
+    )
+    run = train(tmp_path / "run", *KINDS[kind].split(), *overrides.split(), f"data.path={tmp_path}/noise.txt")
+    entropy = math.log(8) * 60 / 61  # the end token is the one that can be foreseen
+    assert entropy - 0.005 < run.results()["metrics"]["val/loss"] < entropy + 0.2
+
+
+@pytest.mark.parametrize("workload", LANGUAGE_MODELS)
+def test_held_out_loss_does_not_depend_on_the_batch_size(workload, trained):
+    frozen = "optimizer.lr=1e-12", "trainer.max_steps=1"
+    losses = [
+        trained(workload, *frozen, f"data.batch_size={size}").results()["metrics"]["val/loss"] for size in (3, 17)
+    ]
+    assert losses[0] == pytest.approx(losses[1], abs=1e-6)
