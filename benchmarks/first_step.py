@@ -1,4 +1,4 @@
-"""A callback that prints when the model was built, just after the imports, and when the first step began."""
+"""A callback that prints when the imports ended and when the first step began."""
 
 import time
 from typing import Any

@@ -56,6 +56,5 @@ def main() -> None:
         clock = "callbacks.clock._target_=benchmarks.first_step.FirstStep", "debug=fdr", f"run_dir={folder}/run"
         start = time.time()
         imported, stepping = map(float, run_module("lm_zoo", "train", "experiment=gxl_text", *clock).output.split()[:2])
-        print(
-            f"The first step of `gxl_text` begins {stepping - start:.1f} s after the command, {stepping - imported:.2f} s after its imports."
-        )
+        print(f"The first step of `gxl_text` begins {stepping - start:.1f} s after the command, ", end="")
+        print(f"and {stepping - imported:.2f} s after its imports.")

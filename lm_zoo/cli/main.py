@@ -4,9 +4,9 @@ import argparse
 import re
 import sys
 from importlib import import_module
-from pathlib import Path
 from typing import Any, NoReturn
 
+from lm_zoo.config.paths import user_path
 from lm_zoo.errors import exit_after
 from lm_zoo.runs.messages import show_messages
 
@@ -24,10 +24,6 @@ _LABEL_OPTIONS = {
     "labels-path": "a file with one label for each text",
 }
 _MOVED_OPTIONS = ("path", "val-path", "test-path", "val-labels-path", "test-labels-path", "unlabelled-path")
-
-
-def _path(text: str) -> Path:
-    return Path(text).expanduser()
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -60,7 +56,7 @@ def _parser() -> argparse.ArgumentParser:
         return sub
 
     def with_table(sub: argparse.ArgumentParser) -> argparse.ArgumentParser:
-        sub.add_argument("-o", "--out", type=_path, help=".csv, .tsv, .xlsx, .jsonl or .parquet (default: print CSV)")
+        sub.add_argument("-o", "--out", type=user_path, help=".csv, .tsv, .xlsx, .jsonl or .parquet (default: CSV)")
         return sub
 
     settings: dict[str, Any] = {
@@ -75,10 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     on_run("resume", "continue a run, extend it, or move it to other hardware").add_argument("overrides", **settings)
 
     evaluate = on_file(
-        "eval",
-        "measure a model on its held-out data or on a file",
-        _READING_OPTIONS | _LABEL_OPTIONS,
-        nargs="?",
+        "eval", "measure a model on its held-out data or on a file", _READING_OPTIONS | _LABEL_OPTIONS, nargs="?"
     )
     evaluate.add_argument("--split", choices=("val", "test"), default="val", help="which held-out data (default: val)")
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
@@ -99,18 +92,18 @@ def _parser() -> argparse.ArgumentParser:
     generate.add_argument("--seed", type=int, metavar="S", help="the same seed gives the same samples")
 
     score = with_table(on_file("score", "log-likelihood of each document, protein or variant"))
-    score.add_argument("--reference", type=_path, metavar="WT.fasta", help="the wild type; FILE may then hold A24G")
+    score.add_argument("--reference", type=user_path, metavar="WT.fasta", help="the wild type; FILE may then hold A24G")
     with_table(on_file("predict", "label and class probabilities of each row"))
     embed = on_file("embed", "one vector for each document")
-    embed.add_argument("-o", "--out", type=_path, required=True, metavar="OUT.npy", help="ids go to OUT.ids.csv")
+    embed.add_argument("-o", "--out", type=user_path, required=True, metavar="OUT.npy", help="ids go to OUT.ids.csv")
     transfer = with_table(on_file("transfer", "rewrite sentences by editing their latent"))
     transfer.add_argument("--to", required=True, metavar="LABEL", help="the wanted class")
     on_run("export", "write the weights for use elsewhere").add_argument("folder", metavar="DIR", help="a new folder")
 
     report = command("report", "compare the runs under a folder")
-    report.add_argument("folder", metavar="DIR", type=_path)
-    report.add_argument("--html", type=_path, metavar="OUT", help="write a page with curves and samples")
-    report.add_argument("--csv", type=_path, metavar="OUT", help="write the table")
+    report.add_argument("folder", metavar="DIR", type=user_path)
+    report.add_argument("--html", type=user_path, metavar="OUT", help="write a page with curves and samples")
+    report.add_argument("--csv", type=user_path, metavar="OUT", help="write the table")
     report.add_argument("--per-run", action="store_true", help="in the CSV, a row for each run")
     command("prepare", "download and tokenize ahead, for machines with no network").add_argument(
         "overrides", **settings

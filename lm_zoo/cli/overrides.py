@@ -1,7 +1,6 @@
 """Turn what the user typed into overrides that Hydra reads as they were meant."""
 
 import re
-from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -9,6 +8,7 @@ from hydra.errors import HydraException
 
 from lm_zoo.config.checking import nearest, unknown_key
 from lm_zoo.config.data import PATH_KEYS
+from lm_zoo.config.paths import user_path
 
 GROUPS = ("experiment", "model", "data", "optimizer", "scheduler", "hardware", "logger", "callbacks", "debug")
 # Their values are the user's own words, where Hydra's grammar would trip over commas, accents or brackets.
@@ -37,7 +37,7 @@ def quoted(text: str) -> str:
 def _protect(key: str, value: str, sweeping: bool) -> str:
     if key not in (*_PATHS, *_WORDS) or value == "null" or re.fullmatch(r"""('.*'|".*")""", value):
         return value
-    is_one = key == "run_dir" or value[:1] in "[{" or (key in _PATHS and Path(value).expanduser().exists())
+    is_one = key == "run_dir" or value[:1] in "[{" or (key in _PATHS and user_path(value).exists())
     return ",".join(map(quoted, value.split(","))) if sweeping and not is_one else quoted(value)
 
 
@@ -54,6 +54,8 @@ def translate(typed: list[str], options: dict[str, list[str]], sweeping: bool) -
         if key == "trainer":
             problems.append(unknown_key(key, ()))
             continue
+        if key in ("logger", "callbacks") and value == "null":
+            value = "[]"
         # Forced, so that Hydra does not stop at the first unknown key; our own check reports them all.
         override = f"{key}={value}" if key in GROUPS else f"++{key}={_protect(key, value, sweeping)}"
         override = argument if key.startswith("hydra") else override
@@ -73,4 +75,4 @@ def translate(typed: list[str], options: dict[str, list[str]], sweeping: bool) -
 
 def _unknown_options(value: str, options: list[str]) -> list[str]:
     names = [] if "(" in value else value.strip("[]").split(",")
-    return [name for name in names if name not in (*options, "null")]
+    return [name for name in names if name not in options and value != "[]"]

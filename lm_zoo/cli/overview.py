@@ -33,7 +33,7 @@ def report(arguments: Namespace) -> None:
     from lm_zoo.data.writers import write_table
     from lm_zoo.runs.report import Report
 
-    found = Report(arguments.folder.expanduser())
+    found = Report(arguments.folder)
     print(found.text())
     if arguments.csv:
         write_table([found.table(arguments.per_run)], arguments.csv)

@@ -15,6 +15,7 @@ from lm_zoo.cli.library import BUNDLED, composed, composing, group_options
 from lm_zoo.cli.overrides import key_of, translate
 from lm_zoo.config.checking import check
 from lm_zoo.config.data import DATASET_PREFIX, PATH_KEYS, TOKENIZERS
+from lm_zoo.config.paths import user_path
 from lm_zoo.config.schema import Config
 from lm_zoo.errors import UserError
 
@@ -87,10 +88,10 @@ def make_absolute(values: dict[str, Any]) -> None:
     """So that the run can be resumed from any folder."""
     data, model = values["data"], values["model"]
     places = [(values, "init_from"), *((data, key) for key in PATH_KEYS)]
-    if data["tokenizer"] not in TOKENIZERS and Path(str(data["tokenizer"])).expanduser().is_file():
+    if data["tokenizer"] not in TOKENIZERS and user_path(str(data["tokenizer"])).is_file():
         places.append((data, "tokenizer"))
-    if "backbone" in model and Path(str(model["backbone"])).expanduser().is_dir():
+    if "backbone" in model and user_path(str(model["backbone"])).is_dir():
         places.append((model, "backbone"))
     for holder, key in places:
         if isinstance(holder[key], str) and not holder[key].startswith(DATASET_PREFIX):
-            holder[key] = os.path.abspath(Path(holder[key]).expanduser())  # noqa: PTH100 (links keep their names)
+            holder[key] = os.path.abspath(user_path(holder[key]))  # noqa: PTH100 (links keep their names)

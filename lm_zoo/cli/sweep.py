@@ -5,7 +5,6 @@ import math
 import shlex
 import sys
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import hydra
@@ -19,6 +18,7 @@ from lm_zoo.cli.overrides import key_of, quoted, translate
 from lm_zoo.cli.settings import default_run_dir, finalize
 from lm_zoo.cli.sweep_job import SweepJobs
 from lm_zoo.config.checking import refuse
+from lm_zoo.config.paths import user_path
 from lm_zoo.config.schema import Config
 from lm_zoo.errors import UserError
 from lm_zoo.runs.folder import RunFolder
@@ -39,9 +39,7 @@ def sweep(typed: list[str]) -> int:
         choices = {key_of(o): _choices(parser.parse_override(o), searching, problems) for o in given}
         configs = _checked(_combinations(list(choices.values()), searching), problems)
     experiments = {config.experiment for config in configs}
-    folder = Path(
-        configs[0].run_dir or default_run_dir(experiments.pop() if len(experiments) == 1 else "sweep")
-    ).expanduser()
+    folder = user_path(configs[0].run_dir or default_run_dir(experiments.pop() if len(experiments) == 1 else "sweep"))
     swept = [key for key, values in choices.items() if len(values) > 1]
     worst = math.inf if configs[0].monitor.mode == "min" else -math.inf
     jobs = SweepJobs(folder, swept, Job({}).command, setup.launcher.get("n_jobs", 1), worst)
@@ -56,9 +54,7 @@ def sweep(typed: list[str]) -> int:
         hydra.main(str(BUNDLED / "conf"), "config", "1.3")(jobs.task())()
         stopped = jobs.stop_file.exists()
     return _conclude(
-        jobs,
-        [RunFolder(found.parent) for found in folder.glob("*/results.json")] if searching else runs,
-        stopped,
+        jobs, [RunFolder(found.parent) for found in folder.glob("*/results.json")] if searching else runs, stopped
     )
 
 

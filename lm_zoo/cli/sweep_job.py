@@ -70,7 +70,7 @@ class SweepJobs:
     @contextmanager
     def stoppable(self, clear: bool = True) -> Iterator[None]:
         """A signal asks the running jobs to save and the waiting ones not to start; a second one insists."""
-        received = []
+        received: list[int] = []
 
         def request(number: int, frame: Any) -> None:
             if received:
@@ -118,10 +118,7 @@ class SweepJobs:
             return
         log.info(f"{'resuming' if run.last.exists() else 'starting'}  {run.path.name}")
         job = Job(
-            config.plain() | {"run_dir": str(run.path)},
-            self.command,
-            in_sweep=True,
-            quiet=self.side_by_side != 1,
+            config.plain() | {"run_dir": str(run.path)}, self.command, in_sweep=True, quiet=self.side_by_side != 1
         )
         with self._share_of_the_machine() as variables:
             status = self._wait_for(subprocess.Popen(WORKER_COMMAND, env=job.environment() | variables))

@@ -35,7 +35,8 @@ def _reading(arguments: Namespace) -> dict[str, Any]:
     for key in (*READING_KEYS, *PATH_KEYS):
         if (value := getattr(arguments, key, None)) is not None:
             try:
-                options[key] = TypeAdapter(DataConfig.model_fields[key].annotation).validate_python(value)
+                kind: Any = DataConfig.model_fields[key].annotation
+                options[key] = TypeAdapter(kind).validate_python(value)
             except ValidationError as error:
                 raise UserError(f"--{key.replace('_', '-')}: {error.errors()[0]['msg']}, not {value!r}.") from error
     return options
@@ -90,8 +91,7 @@ def score(arguments: Namespace) -> None:
 
 def predict(arguments: Namespace) -> None:
     write_table(
-        _load(arguments).predict_chunks(Path(arguments.file), **_reading(arguments)),
-        _out(arguments, arguments.out),
+        _load(arguments).predict_chunks(Path(arguments.file), **_reading(arguments)), _out(arguments, arguments.out)
     )
 
 

@@ -8,25 +8,8 @@ from lm_zoo.config.fields import Column, Columns, Count, Fraction, Natural, Sect
 
 Kind = Literal["text", "protein", "labelled"]
 TOKENIZERS = ("char", "word", "bpe", "unigram", "backbone")
-PATH_KEYS = (
-    "path",
-    "val_path",
-    "test_path",
-    "labels_path",
-    "val_labels_path",
-    "test_labels_path",
-    "unlabelled_path",
-)
-READING_KEYS = (
-    "format",
-    "encoding",
-    "sheet",
-    "text_column",
-    "label_column",
-    "label_map",
-    "document",
-    "limit",
-)
+PATH_KEYS = ("path", "val_path", "test_path", "labels_path", "val_labels_path", "test_labels_path", "unlabelled_path")
+READING_KEYS = ("format", "encoding", "sheet", "text_column", "label_column", "label_map", "document", "limit")
 SPLIT_KEYS = ("split", "split_seed", "val_fraction", "test_fraction", "group_column")
 # Marks a path as one of the named data set's files, wherever this machine keeps them.
 DATASET_PREFIX = "dataset:"

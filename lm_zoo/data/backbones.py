@@ -40,7 +40,7 @@ class BackboneTokenizer(Tokenizer):
         self.backend.no_padding()
         self.backend.no_truncation()
         self.backend.encode_special_tokens = True  # a literal <|endoftext|> in a review stays text
-        self.symbols = [self.backend.id_to_token(i) for i in range(self.backend.get_vocab_size())]
+        self.symbols = [self.backend.id_to_token(i) or "" for i in range(self.backend.get_vocab_size())]
 
     @classmethod
     def from_backbone(cls, name: str) -> "BackboneTokenizer":

@@ -14,7 +14,7 @@ from lm_zoo.data.documents import Documents
 
 # The n-gram counts a prefix of a larger corpus, which keeps it to seconds and to bounded memory.
 NGRAM_TOKENS = 5_000_000
-_HIGHEST_ORDER = 10
+_HIGHEST_ORDER, _FRUITLESS_ORDERS = 10, 3
 _SMOOTHINGS = list(product((0.3, 0.6, 0.8, 0.95), (0.0, 1.0, 4.0, 30.0, 300.0, 3000.0)))  # discount, strength
 
 
@@ -72,9 +72,10 @@ def ngram_losses(parts: dict[str, Documents], vocab_size: int) -> dict[str, floa
         losses = {
             _tag(name, "loss"): -float(log_probabilities[part[held] == i].mean()) for i, name in enumerate(names) if i
         }
-        if best and losses["baseline/loss"] >= best["baseline/loss"]:
+        if not best or losses["baseline/loss"] < best["baseline/loss"]:
+            best = losses | {"baseline/order": order}
+        if order in (_HIGHEST_ORDER, best["baseline/order"] + _FRUITLESS_ORDERS):
             break
-        best = losses | {"baseline/order": order}
         longer_grams, next_contexts = extend(longer_contexts)
         # As a lower order, an n-gram counts once for each different token that precedes it.
         one_each = np.full(len(tokens), -1)

@@ -11,6 +11,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from lm_zoo.config.identity import digest
+from lm_zoo.config.paths import user_path
 from lm_zoo.errors import ZooError
 
 # Raise it whenever the same input would give another cache entry.
@@ -18,7 +19,7 @@ _VERSION = 1
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("LM_ZOO_CACHE") or user_cache_path("lm_zoo") / "tokens").expanduser()
+    return user_path(os.environ.get("LM_ZOO_CACHE") or user_cache_path("lm_zoo") / "tokens")
 
 
 def cached(kind: str, key: Any, build: Callable[[Path], object]) -> Path:

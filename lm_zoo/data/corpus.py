@@ -74,19 +74,9 @@ def _build(data: DataConfig, paths: dict[str, str], files_hash: str, folder: Pat
     held_out = hashlib.sha256(labels[parts == VAL].tobytes())
     for _, chunk in texts.chunks(np.flatnonzero(parts == VAL)):
         held_out.update("\0".join([*chunk, ""]).encode())
-    for name, array in (
-        ("bounds", texts.bounds),
-        ("parts", parts),
-        ("documents", documents),
-        ("labels", labels),
-    ):
+    for name, array in (("bounds", texts.bounds), ("parts", parts), ("documents", documents), ("labels", labels)):
         np.save(folder / f"{name}.npy", array)
-    facts = {
-        "classes": classes,
-        "notes": notes,
-        "files_hash": files_hash,
-        "held_out_hash": held_out.hexdigest()[:24],
-    }
+    facts = {"classes": classes, "notes": notes, "files_hash": files_hash, "held_out_hash": held_out.hexdigest()[:24]}
     (folder / "corpus.json").write_text(json.dumps(facts))
     _record_split(folder / "split.csv.gz", found, texts.bounds[:-1] - whole.bounds[documents], documents, parts)
 
@@ -101,16 +91,12 @@ def _number_labels(found: Gathered, source: str) -> tuple[list[str], np.ndarray]
 
 
 def _split(
-    data: DataConfig,
-    found: Gathered,
-    whole: TextStore,
-    labels: np.ndarray | None,
-    note: Callable[[str], None],
+    data: DataConfig, found: Gathered, whole: TextStore, labels: np.ndarray | None, note: Callable[[str], None]
 ) -> tuple[TextStore, np.ndarray, np.ndarray]:
     """The blocks, the document of each, and the part of each."""
     wanted = {VAL: data.val_fraction, TEST: data.test_fraction}
     fractions = {part: share for part, share in wanted.items() if share and not (found.parts == part).any()}
-    own = found.sizes[found.parts == TRAIN]
+    own = found.sizes[: np.count_nonzero(found.parts == TRAIN)]  # data.path comes first
     total, smallest_part = int(own.sum()), int(own.sum() * min(fractions.values(), default=1))
     cuttable = data.kind == "text" and data.group_column is None
     in_blocks = bool(cuttable and fractions and own.max() > max(_LONG_TEXT, smallest_part // 2))
@@ -124,7 +110,7 @@ def _split(
         cuts += tails.values()
     texts, documents = whole.with_cuts(cuts)
     parts = found.parts[documents]
-    free = np.flatnonzero(parts == TRAIN)
+    free = np.flatnonzero(parts == TRAIN).astype(np.int32)
 
     links = [twins.text_keys(texts)]
     if data.split == "grouped" and data.kind == "protein":

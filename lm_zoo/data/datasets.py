@@ -9,6 +9,7 @@ from platformdirs import user_cache_path
 
 from lm_zoo.config.data import DATASET_PREFIX, PATH_KEYS, DataConfig, Dataset
 from lm_zoo.config.identity import digest
+from lm_zoo.config.paths import user_path
 from lm_zoo.data.cache import cached, content_hash
 from lm_zoo.data.readers import find_files
 from lm_zoo.errors import UserError
@@ -19,7 +20,7 @@ PYTHON_REFERENCE = "python_reference.jsonl"
 
 
 def data_folder() -> Path:
-    return Path(os.environ.get("LM_ZOO_DATA") or user_cache_path("lm_zoo") / "data").expanduser()
+    return user_path(os.environ.get("LM_ZOO_DATA") or user_cache_path("lm_zoo") / "data")
 
 
 def locate(data: DataConfig, kept: Path | None = None) -> dict[str, str]:

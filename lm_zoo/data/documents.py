@@ -40,7 +40,7 @@ class Documents:
         """Only the documents with at most `longest` tokens to predict."""
         kept = np.flatnonzero(self.lengths - 1 <= longest)
         tokens = self.tokens[ranges(self.bounds[kept], self.lengths[kept])]
-        text_bytes = sum(len(tokenizer.decode(self[row][1:-1].tolist()).encode()) for row in kept)
+        text_bytes = sum(len(tokenizer.decode(self[row][1:-1].tolist()).encode()) for row in kept.tolist())
         unknown = int((tokens == tokenizer.unknown).sum())
         return Documents(tokens, np.append(0, np.cumsum(self.lengths[kept])), self.labels[kept], text_bytes, unknown)
 

@@ -1,7 +1,8 @@
 """Stream the user's files into a text store, noting where each document came from."""
 
+from array import array
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -33,46 +34,44 @@ class Gathered:
     parts: np.ndarray
     places: np.ndarray
     file_numbers: np.ndarray
-    files: list[Path] = field(default_factory=list)
-    labels: list[str] = field(default_factory=list)
-    groups: list[str] = field(default_factory=list)
+    files: list[Path]
+    labels: list[str]
+    groups: list[str]
 
 
 def gather(data: DataConfig, paths: dict[str, str], store: BinaryIO, note: Callable[[str], None]) -> Gathered:
-    columns: list[np.ndarray] = []  # chunks of (size, part, place, file number)
+    sizes, parts, places, file_numbers = array("q"), array("b"), array("i"), array("i")
     files: dict[Path, int] = {}
     labels: list[str] = []
     groups: list[str] = []
     for part, key, labels_key in _SOURCES:
         if key not in paths:
             continue
-        options = read_options(data) | ({"limit": None} if part != TRAIN else {})
+        options: dict[str, Any] = read_options(data) | ({"limit": None} if part != TRAIN else {})
         if part == UNLABELLED:
             options = {"encoding": data.encoding}
-        before, blank = len(columns), 0
+        before, blank = len(sizes), 0
         for rows in read(paths[key], ReadOptions(**options), paths.get(labels_key), note):
             texts = [with_placeholders(text) for text in rows.texts] if data.placeholders else rows.texts
             kept = [i for i, text in enumerate(texts) if text and (rows.labels is None or rows.labels[i])]
             blank += len(texts) - len(kept)
             encoded = [texts[i].encode() for i in kept]
             store.writelines(encoded)
-            if rows.continues and len(columns) > before:
-                columns[-1][0, -1] += sum(map(len, encoded))
-            elif kept:
-                chunk = np.empty((4, len(kept)), np.int64)
-                chunk[0], chunk[1] = list(map(len, encoded)), part
-                chunk[2], chunk[3] = np.asarray(rows.places)[kept], files.setdefault(rows.file, len(files))
-                columns.append(chunk)
+            if rows.continues and len(sizes) > before:
+                sizes[-1] += sum(map(len, encoded))
+            else:
+                sizes.extend(map(len, encoded))
+                parts.extend([part] * len(kept))
+                places.extend(rows.places[i] for i in kept)
+                file_numbers.extend([files.setdefault(rows.file, len(files))] * len(kept))
                 labels += [rows.labels[i] for i in kept] if rows.labels else []
                 groups += [rows.groups[i] for i in kept] if rows.groups else []
-        if len(columns) == before:
+        if len(sizes) == before:
             raise UserError(
                 f"data.{key}: {paths[key]} has no row with a text{' and a label' * (data.kind == 'labelled')}."
             )
         if blank:
             note(f"{Path(paths[key]).name}: skipped {blank:,} blank rows (no text{' or no label' * bool(labels)}).")
-    sizes, parts, places, file_numbers = (
-        np.concatenate([chunk[i] for chunk in columns], dtype=dtype)
-        for i, dtype in enumerate((np.int64, np.int8, np.int32, np.int32))
+    return Gathered(
+        np.asarray(sizes), np.asarray(parts), np.asarray(places), np.asarray(file_numbers), list(files), labels, groups
     )
-    return Gathered(sizes, parts, places, file_numbers, list(files), labels, groups)

@@ -11,11 +11,12 @@ def by_group(groups: np.ndarray, strata: np.ndarray, fractions: dict[int, float]
 
     A group too large for what is left of its share stays in training, and so does a stratum's last row.
     """
-    _, first, group_of_row, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
-    order = np.random.default_rng(seed).permutation(len(sizes))
+    sizes = np.bincount(groups).astype(np.int32)
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(sizes).astype(np.int32))
     part_of_group = np.full(len(sizes), TRAIN, np.int8)
-    stratum_of_group = strata[first]
-    for stratum in np.unique(stratum_of_group):
+    stratum_of_group = np.zeros(len(sizes), strata.dtype)
+    stratum_of_group[groups] = strata
+    for stratum in np.unique(strata):
         members = order[stratum_of_group[order] == stratum]
         total = int(sizes[members].sum())
         for part, fraction in fractions.items():
@@ -28,7 +29,7 @@ def by_group(groups: np.ndarray, strata: np.ndarray, fractions: dict[int, float]
                 share -= int(sizes[taken].sum())
                 fitting = fitting[len(taken) :]
                 fitting = fitting[sizes[fitting] <= share]
-    parts = part_of_group[group_of_row]
+    parts = part_of_group[groups]
     # Where groups mix classes, a class can lose all its training rows; its groups go back.
     lost = ~np.isin(strata, strata[parts == TRAIN])
     parts[np.isin(groups, groups[lost])] = TRAIN

@@ -30,11 +30,7 @@ class TextStore:
             for some in np.split(rows, np.flatnonzero(np.diff(region)) + 1):
                 first = file.seek(int(self.bounds[some[0]]))
                 content = file.read(int(self.bounds[some[-1] + 1]) - first)
-                spans = zip(
-                    (self.bounds[some] - first).tolist(),
-                    (self.bounds[some + 1] - first).tolist(),
-                    strict=True,
-                )
+                spans = zip((self.bounds[some] - first).tolist(), (self.bounds[some + 1] - first).tolist(), strict=True)
                 yield some, [content[start:end].decode() for start, end in spans]
 
     def read(self, rows: np.ndarray) -> list[str]:
@@ -42,8 +38,12 @@ class TextStore:
 
     def with_cuts(self, positions: list[int]) -> tuple["TextStore", np.ndarray]:
         """A store whose texts are also cut at `positions`, and the old text of each new one."""
-        bounds = np.union1d(self.bounds, np.array(positions, np.int64))
-        return TextStore(self.file, bounds), np.searchsorted(self.bounds, bounds[:-1], side="right") - 1
+        cuts = np.unique(np.array(positions, np.int64))
+        cuts = cuts[self.bounds[np.searchsorted(self.bounds, cuts)] != cuts]
+        after, old = np.searchsorted(self.bounds, cuts), np.arange(len(self), dtype=np.int32)
+        if not len(cuts):
+            return self, old
+        return TextStore(self.file, np.insert(self.bounds, after, cuts)), np.insert(old, after, after - 1)
 
     def block_starts(self, rows: np.ndarray, size: int) -> list[int]:
         """Where to cut `rows` into blocks of about `size` bytes: at a paragraph, a line, a word or a character."""

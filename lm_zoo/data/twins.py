@@ -23,7 +23,7 @@ def _letters_and_digits(text: str) -> bytes:
 
 
 def text_keys(texts: TextStore) -> Keys:
-    rows = np.arange(len(texts))
+    rows = np.arange(len(texts), dtype=np.int32)
     digests = (
         b"".join(hashlib.blake2b(_letters_and_digits(text) or text.encode(), digest_size=8).digest() for text in chunk)
         for _, chunk in texts.chunks(rows)
@@ -64,5 +64,6 @@ def has_twin_among(marked: np.ndarray, links: list[Keys]) -> np.ndarray:
     """For each row, whether it shares a key with a marked row."""
     found = np.zeros(len(marked), bool)
     for keys, rows in links:
-        found[rows[np.isin(keys, keys[marked[rows]])]] = True
+        if len(wanted := np.sort(keys[marked[rows]])):  # np.isin would sort all the keys
+            found[rows[wanted.take(np.searchsorted(wanted, keys), mode="clip") == keys]] = True
     return found

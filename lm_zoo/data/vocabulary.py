@@ -11,14 +11,7 @@ from lm_zoo.data.backbones import BackboneTokenizer
 from lm_zoo.data.cache import cached
 from lm_zoo.data.corpus import Corpus
 from lm_zoo.data.readers import ReadOptions, read
-from lm_zoo.data.tokenizers import (
-    SETTINGS_FILE,
-    SPECIALS,
-    CharTokenizer,
-    SubwordTokenizer,
-    Tokenizer,
-    WordTokenizer,
-)
+from lm_zoo.data.tokenizers import SETTINGS_FILE, SPECIALS, CharTokenizer, SubwordTokenizer, Tokenizer, WordTokenizer
 from lm_zoo.errors import UserError
 
 # Words and subwords are counted on an even sample of this many bytes: more changes little and costs memory.
@@ -55,7 +48,7 @@ def make_tokenizer(data: DataConfig, corpus: Corpus, backbone: str | None = None
 
 
 def _fit(data: DataConfig, corpus: Corpus) -> Tokenizer:
-    rows = np.union1d(corpus.rows("train"), corpus.rows("unlabelled"))
+    rows = np.append(corpus.rows("train"), corpus.rows("unlabelled"))
     if data.tokenizer != "char":
         rows = rows[:: 1 + int(corpus.texts.sizes[rows].sum()) // _SAMPLE_BYTES]
     chunks = (

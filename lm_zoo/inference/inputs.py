@@ -48,12 +48,7 @@ class Inputs:
     """One source, chunk by chunk. Iterate it once: at the end it reports what tokenizing lost."""
 
     def __init__(
-        self,
-        spec: ModelSpec,
-        source: Source,
-        reading: dict[str, Any],
-        labelled: bool = False,
-        variants: bool = False,
+        self, spec: ModelSpec, source: Source, reading: dict[str, Any], labelled: bool = False, variants: bool = False
     ) -> None:
         known = (*READING_KEYS, "labels_path")
         refuse(unknown_key(key, known) for key in reading if key not in known)
@@ -111,18 +106,14 @@ class Inputs:
         data, source = self._spec.config.data, self._source
         if not isinstance(source, os.PathLike):
             given = [source] if isinstance(source, str) else list(source)
-            rows = Rows(
-                Path("the given texts"),
-                list(map(cell_text, given)),
-                range(1, len(given) + 1),
-                {"text": given},
-            )
+            rows = Rows(Path("the given texts"), list(map(cell_text, given)), range(1, len(given) + 1), {"text": given})
             if data.kind == "protein":
                 rows.texts = clean_proteins(rows, self._variants)
             yield rows
             return
         path, labels_path = os.fspath(source), self._reading.pop("labels_path", None)
-        options = _inherited(data, path) | {"kind": data.kind, "variants": self._variants}
+        options = _inherited(data, path)
+        options.update(kind=data.kind, variants=self._variants)
         if data.kind == "labelled" and not self._labelled:
             options |= {"kind": "text", "document": "line", "label_column": None}
         elif data.label_map:  # a new file may have the old labels or the merged ones

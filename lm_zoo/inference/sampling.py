@@ -52,11 +52,7 @@ class Sampler:
 
 @torch.inference_mode()
 def sample(
-    module: LanguageModel,
-    prompts: list[list[int]],
-    max_tokens: int,
-    sampler: Sampler,
-    generator: torch.Generator,
+    module: LanguageModel, prompts: list[list[int]], max_tokens: int, sampler: Sampler, generator: torch.Generator
 ) -> list[list[int]]:
     """Each prompt's continuation, with the end token if it came. Prompts are kept whole, whatever their lengths."""
     continuations: list[list[int]] = [[] for _ in prompts]

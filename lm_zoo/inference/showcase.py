@@ -31,9 +31,5 @@ class Showcase(Callback):
         text = self._held_out[step % len(self._held_out)][1:-1][: _PROMPT_TOKENS + _NEW_TOKENS].tolist()
         prompt = text[: min(_PROMPT_TOKENS, len(text) // 2, module.spec.max_length // 2)]
         (written,) = sample(module, [prompt], _NEW_TOKENS, Sampler(0.8), torch.Generator().manual_seed(step))
-        parts = {
-            "PROMPT": prompt,
-            "MODEL": [token for token in written if token != END],
-            "REAL": text[len(prompt) :],
-        }
+        parts = {"PROMPT": prompt, "MODEL": [token for token in written if token != END], "REAL": text[len(prompt) :]}
         return "\n\n".join(f"{name}\n{module.spec.tokenizer.decode(tokens)}" for name, tokens in parts.items())

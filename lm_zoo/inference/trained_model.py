@@ -11,6 +11,7 @@ import torch
 from lightning.pytorch.utilities import move_data_to_device
 
 from lm_zoo.config.checking import nearest
+from lm_zoo.config.paths import user_path
 from lm_zoo.data.documents import Documents
 from lm_zoo.data.prepared import prepare
 from lm_zoo.data.readers import Rows, label_key
@@ -115,9 +116,7 @@ class TrainedModel:
                 "mean_log_likelihood": totals / tokens,
             }
             yield _beside(
-                rows,
-                kept,
-                columns | ({"delta_log_likelihood": totals - wild_type_score} if wild_type else {}),
+                rows, kept, columns | ({"delta_log_likelihood": totals - wild_type_score} if wild_type else {})
             )
 
     def predict(self, source: Source, **reading: Any) -> pd.DataFrame:
@@ -196,7 +195,7 @@ class TrainedModel:
             return summary | self.module.further_metrics(documents)
 
     def export(self, folder: os.PathLike[str] | str) -> None:
-        export(self.run, self.module, Path(folder).expanduser())
+        export(self.run, self.module, user_path(folder))
 
     def _batches(self, documents: Documents) -> Iterator[Batch]:
         batches = self.module.datamodule_class(self.spec).evaluation_batches(documents, self.device.type == "cpu")

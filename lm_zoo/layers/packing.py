@@ -24,16 +24,16 @@ def round_up(n: int, bits: int) -> int:
 
 
 class Grid(NamedTuple):
-    index: Tensor  # (rows, width) into the flat tokens; padding repeats a row's last token
+    cells: Tensor  # (rows, width) into the flat tokens; padding repeats a row's last token
     lengths: Tensor  # (rows,)
 
     def take(self, flat: Tensor) -> Tensor:
         """(tokens, ...) -> (rows, width, ...)"""
-        return flat.index_select(0, self.index.flatten()).unflatten(0, self.index.shape)
+        return flat.index_select(0, self.cells.flatten()).unflatten(0, self.cells.shape)
 
     def real(self) -> Tensor:
         """(rows, width), False on padding."""
-        return torch.arange(self.index.size(1), device=self.index.device) < self.lengths[:, None]
+        return torch.arange(self.cells.size(1), device=self.cells.device) < self.lengths[:, None]
 
 
 class Packing(NamedTuple):

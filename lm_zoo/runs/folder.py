@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from lm_zoo.config.paths import user_path
 from lm_zoo.errors import UserError, ZooError
 from lm_zoo.runs.atomic import replacing, write_text
 
@@ -19,7 +20,7 @@ class RunFolder:
     """A run, or an export of one."""
 
     def __init__(self, path: Path | str) -> None:
-        self.path = Path(path).expanduser()
+        self.path = user_path(path)
         self.config_yaml = self.path / "config.yaml"
         self.results_json = self.path / "results.json"
         self.provenance_json = self.path / "provenance.json"

@@ -23,10 +23,7 @@ def git_state() -> dict[str, Any] | None:
         return subprocess.check_output(["git", "-C", root, *arguments], text=True, stderr=subprocess.DEVNULL)
 
     try:
-        return {
-            "revision": git("rev-parse", "HEAD").strip(),
-            "modified": git("diff", "HEAD", "--name-only").split(),
-        }
+        return {"revision": git("rev-parse", "HEAD").strip(), "modified": git("diff", "HEAD", "--name-only").split()}
     except (OSError, subprocess.CalledProcessError):
         return None
 

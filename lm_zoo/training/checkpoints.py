@@ -33,8 +33,8 @@ class AtomicCheckpointIO(CheckpointIO):
     def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
         checkpoint = read_checkpoint(Path(path))
         # Lightning's other counters are in micro-batches, which a resume may slice differently.
-        kept = "epoch_loop.automatic_optimization.optim_progress"
-        checkpoint["loops"] = {"fit_loop": {kept: checkpoint["loops"]["fit_loop"][kept]}}
+        kept = "epoch_loop.automatic_optimization.optim_progress", "epoch_loop.state_dict"
+        checkpoint["loops"] = {"fit_loop": {key: checkpoint["loops"]["fit_loop"][key] for key in kept}}
         return checkpoint
 
     def remove_checkpoint(self, path: Any) -> None:

@@ -78,11 +78,7 @@ class DocumentDataModule(LightningDataModule):
 
     def train_dataloader(self) -> _Loader:
         assert self.trainer
-        rank, ranks, each = (
-            self.trainer.global_rank,
-            self.trainer.world_size,
-            self.trainer.accumulate_grad_batches,
-        )
+        rank, ranks, each = (self.trainer.global_rank, self.trainer.world_size, self.trainer.accumulate_grad_batches)
 
         def iterate() -> Iterator[MicroBatch]:
             for step in self.upcoming_steps():
@@ -92,11 +88,7 @@ class DocumentDataModule(LightningDataModule):
 
     def val_dataloader(self) -> _Loader:
         assert self.trainer
-        place = (
-            self.trainer.strategy.root_device.type == "cpu",
-            self.trainer.global_rank,
-            self.trainer.world_size,
-        )
+        place = (self.trainer.strategy.root_device.type == "cpu", self.trainer.global_rank, self.trainer.world_size)
         return _Loader(lambda: self.evaluation_batches(self.parts["val"], *place))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import Logger
+from lightning.pytorch.profilers import AdvancedProfiler, PyTorchProfiler, SimpleProfiler
 
 from lm_zoo.config.schema import Config
 from lm_zoo.errors import UserError, ZooError
@@ -22,6 +23,8 @@ from lm_zoo.training.keeping import Keeping
 from lm_zoo.training.module import ZooModule
 from lm_zoo.training.progress import Budget, Progress
 from lm_zoo.training.stepping import Stepping
+
+_PROFILERS = {"simple": SimpleProfiler, "advanced": AdvancedProfiler, "pytorch": PyTorchProfiler}
 
 
 def saved_progress(run: RunFolder) -> Progress | None:
@@ -97,9 +100,9 @@ class Fit:
             **arguments,
             accumulate_grad_batches=settings.accumulate_grad_batches,
             log_every_n_steps=settings.log_every_n_steps,
-            profiler=settings.profiler,
+            profiler=settings.profiler and _PROFILERS[settings.profiler](self.run.path, "profile"),
             default_root_dir=self.run.path,
-            logger=list(loggers) or False,
+            logger=loggers,
             callbacks=[stepping, *self._accelerations(config), *callbacks, keeping],
             # Our loader ends each epoch at a validation, and `Keeping` ends the fit.
             max_epochs=-1,
@@ -115,13 +118,15 @@ class Fit:
         try:
             trainer.fit(module, datamodule=self.datamodule, ckpt_path=self.run.last if resuming else None)
         except (RuntimeError, MemoryError) as error:
-            if not _is_out_of_memory(error):
-                raise
-            raise ZooError(_out_of_memory_advice(config, trainer.world_size)) from error
+            if _is_out_of_memory(error):
+                raise ZooError(_out_of_memory_advice(config, trainer.world_size)) from error
+            if isinstance(error, torch.distributed.DistError) or "gloo" in str(error):
+                raise ZooError(f"Lost another rank; resume to go on from the last checkpoint. ({error})") from error
+            raise
 
     def _accelerations(self, config: Config) -> list[Callback]:
-        if config.trainer.compile:
-            self.module.network.compile()  # in place, so that checkpoints keep their plain keys
+        if config.trainer.compile:  # the method, not the network, so that checkpoints keep their plain keys
+            self.module.loss_sums = torch.compile(self.module.loss_sums)  # type: ignore[method-assign]
         return [GraphReplay()] if config.trainer.cuda_graphs else []
 
 

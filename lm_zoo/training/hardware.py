@@ -8,11 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from lightning.pytorch.plugins.environments import (
-    LightningEnvironment,
-    SLURMEnvironment,
-    TorchElasticEnvironment,
-)
+from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 
 from lm_zoo.config.schema import TrainerConfig
@@ -100,11 +96,7 @@ class Hardware:
             torch.set_num_threads(max(1, torch.get_num_threads() // self.local_ranks))
 
     def trainer_arguments(self) -> dict[str, Any]:
-        arguments: dict[str, Any] = {
-            "accelerator": self.accelerator,
-            "devices": self.devices,
-            "num_nodes": self.nodes,
-        }
+        arguments: dict[str, Any] = {"accelerator": self.accelerator, "devices": self.devices, "num_nodes": self.nodes}
         # Named, since Lightning would take any Slurm job for one that Slurm has spread over the ranks.
         plugins: list[Any] = [LightningEnvironment()]
         if self.distributed and TorchElasticEnvironment.detect():

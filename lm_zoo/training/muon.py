@@ -49,10 +49,7 @@ class Muon(torch.optim.Optimizer):
         return [self.state[parameter][name] for parameter in parameters]
 
     def _muon(self, parameters: list[Any], group: dict[str, Any]) -> None:
-        gradients, averages = (
-            [parameter.grad for parameter in parameters],
-            self._slots(parameters, "momentum"),
-        )
+        gradients, averages = ([parameter.grad for parameter in parameters], self._slots(parameters, "momentum"))
         torch._foreach_lerp_(averages, gradients, 1 - group["momentum"])
         directions = torch._foreach_lerp(gradients, averages, group["momentum"])  # Nesterov
         if group["weight_decay"]:

@@ -69,6 +69,6 @@ class RunLogger(Logger):
         columns = dict.fromkeys(["step", *(tag for row in self._rows.values() for tag in row)])
         writer = csv.DictWriter(text, columns, lineterminator="\n")
         writer.writeheader()
-        writer.writerows(self._rows.values())
+        writer.writerows(row for _, row in sorted(self._rows.items()))
         write_text(self._run.metrics_csv, text.getvalue())
         self.experiment.flush()

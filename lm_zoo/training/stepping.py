@@ -105,11 +105,7 @@ class Stepping(Callback):
         means = {name: float(np.mean([step[name] for step in steps if name in step])) for name in names}
         speed = (progress.tokens - self._logged[0]) / (progress.seconds - self._logged[1])
         progress.unlogged, self._logged = [], (progress.tokens, progress.seconds)
-        means |= {
-            "lr": self._rate,
-            "tokens_per_second": speed,
-            "epoch": progress.step / self._budget.steps_per_epoch,
-        }
+        means |= {"lr": self._rate, "tokens_per_second": speed, "epoch": progress.step / self._budget.steps_per_epoch}
         for logger in trainer.loggers:
             logger.log_metrics(
                 {f"{self._prefix}train/{name}": value for name, value in means.items()}, progress.overall_step

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from lightning import Callback
-from lightning.pytorch.loggers import Logger
+from lightning.pytorch.loggers.logger import DummyLogger, Logger
 
 from lm_zoo.config.identity import experiment_settings
 from lm_zoo.config.schema import Config
@@ -45,11 +45,7 @@ class Session:
         # A model that comes trained has its earlier stages behind it.
         self.progress = saved or Progress(self.module.stages[-1 if config.init_from else 0])
         self.fit = Fit(
-            run,
-            self.module,
-            self.module.datamodule_class(self.module.spec, prepared.parts),
-            self.hardware,
-            stop,
+            run, self.module, self.module.datamodule_class(self.module.spec, prepared.parts), self.hardware, stop
         )
         self.fit.enter(self.progress)
         self.callbacks = build_extras(config.callbacks, Callback, job.trust, run.path)
@@ -83,16 +79,13 @@ class Session:
     def train(self, held: ExitStack) -> None:
         logger = self._open_folder(held) if is_rank_zero() else None
         callbacks = [*self.callbacks, Showcase(self.prepared.parts["val"])]
-        progress = self.fit.all_stages(self.progress, [*filter(None, [logger]), *self.loggers], callbacks)
+        progress = self.fit.all_stages(self.progress, [logger or DummyLogger(), *self.loggers], callbacks)
         if logger:
             self._finish(progress, logger)
 
     def _open_folder(self, held: ExitStack) -> RunLogger:
         run, module, prepared, config = self.run, self.module, self.prepared, self.config
-        hardware, parameters = (
-            self.hardware.describe(),
-            sum(parameter.numel() for parameter in module.parameters()),
-        )
+        hardware, parameters = (self.hardware.describe(), sum(parameter.numel() for parameter in module.parameters()))
         run.update_results(
             status="running",
             error=None,

@@ -1,4 +1,3 @@
-
 import pytest
 
 from lm_zoo.cli.main import main

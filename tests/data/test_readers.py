@@ -163,8 +163,7 @@ def test_sheets(save):
 
 
 @pytest.mark.parametrize(
-    "same",
-    [("5", "5.0", "5,0", " 5 ", "__label__5"), ("Very  good", "very good "), ("-1", "−1.00"), ("0", "-0")],
+    "same", [("5", "5.0", "5,0", " 5 ", "__label__5"), ("Very  good", "very good "), ("-1", "−1.00"), ("0", "-0")]
 )
 def test_label_key(same):
     assert len(set(map(label_key, same))) == 1
@@ -214,11 +213,7 @@ def test_parallel_labels(save, name, content):
         ("a.txt", b"%PDF-1.7\n", "a PDF"),
         ("a.txt.gz", gzip.compress(CSV.encode())[:-20], "cut short"),
         ("a.txt", "Plain words, no more.\nAnd more, too.\n", r"data\.labels_path"),
-        (
-            "a.csv",
-            "q,a,label\nwho is it,it is me,x\nis it so,it is not,x\n",
-            r"data\.text_column.*\n  0: 'q'",
-        ),
+        ("a.csv", "q,a,label\nwho is it,it is me,x\nis it so,it is not,x\n", r"data\.text_column.*\n  0: 'q'"),
         ("a.csv", "text,rating,sentiment\nnice one,5,pos\n", r"data\.label_column"),
         ("a.csv", "text,label\nfine,1\ngood, but dear,2\n", "row 3: it has 3 cells"),
         ("a.csv", 'text,label\n"a, b",1\n"never closed,2\nmore,1\n', "line 3: a quoted cell is not closed"),

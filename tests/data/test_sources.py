@@ -75,7 +75,7 @@ def served(data, tmp_path, monkeypatch):
     def name_it(sha256=None):
         sha256 = sha256 or hashlib.sha256((data / "lines.txt").read_bytes()).hexdigest()
         (tmp_path / "conf" / "data" / "own.yaml").write_text(
-            "dataset:\n  name: own\n  about: some lines\n  source: a test\n  terms: free\n  settings: {path: lines.txt}\n"
+            "dataset:\n  name: own\n  about: lines\n  source: a test\n  terms: free\n  settings: {path: lines.txt}\n"
             "  files:\n"
             f"    lines.txt: {{url: 'http://127.0.0.1:{server.server_port}/lines.txt', sha256: '{sha256}'}}\n"
         )

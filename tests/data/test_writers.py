@@ -35,14 +35,7 @@ def test_csv_on_standard_output(capsysbinary):
 
 @pytest.mark.parametrize(
     ("cell", "written"),
-    [
-        ("@me", "'@me"),
-        ("+x", "'+x"),
-        ("-1+2", "'-1+2"),
-        ("-1e-3", "-1e-3"),
-        ("-0,5", "-0,5"),
-        ("a\rb", '"a\rb"'),
-    ],
+    [("@me", "'@me"), ("+x", "'+x"), ("-1+2", "'-1+2"), ("-1e-3", "-1e-3"), ("-0,5", "-0,5"), ("a\rb", '"a\rb"')],
 )
 def test_formulas_stay_text(tmp_path, cell, written):
     write_table([pd.DataFrame({"=a": [cell], "p": np.float32([0.1])})], tmp_path / "a.tsv")

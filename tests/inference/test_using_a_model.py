@@ -140,9 +140,9 @@ def test_embed(workload, trained, data, command, tmp_path):
 
 
 def test_asking_for_another_verb_says_which_there_are(trained):
-    with pytest.raises(UserError, match="cannot predict. It can: generate, score, embed"):
+    with pytest.raises(UserError, match=r"cannot predict\. It can: generate, score, embed"):
         lm_zoo.load(trained("reformer").path).predict("MK")
-    with pytest.raises(UserError, match="cannot transfer. It can: predict, embed"):
+    with pytest.raises(UserError, match=r"cannot transfer\. It can: predict, embed"):
         lm_zoo.load(trained("review_rating").path).transfer("a", "good")
 
 

@@ -55,8 +55,9 @@ def test_every_optimizer_works_with_every_scheduler_and_model(optimizer, number,
     )
     logged = pd.read_csv(run.metrics_csv).dropna(subset="train/lr")
     config = settings(["trainer.max_steps=8", *tiny(workload)[:1], *overrides]).scheduler
-    assert list(logged["train/lr"] / logged["train/lr"].max()) == pytest.approx(
-        (expected := pd.Series([rate_factor(config, step, 8) for step in range(8)])) / expected.max(), rel=1e-5
+    peak = 1e-3 if workload == "latent_sentiment" else 2e-3  # its second stage has a rate of its own
+    assert list(logged["train/lr"]) == pytest.approx(
+        [peak * rate_factor(config, step, 8) for step in range(8)], rel=1e-5
     )
     assert logged["train/loss"].iloc[-1] < logged["train/loss"].iloc[0]
 

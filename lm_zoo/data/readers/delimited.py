@@ -144,7 +144,6 @@ def _quotes_quote(source: Source, separator: str) -> bool:
         return False
     if broken:
         raise source.error(
-            'a quoted cell is not closed, or has a lone quote inside. Write a quote inside a cell as "".',
-            end + 1,
+            'a quoted cell is not closed, or has a lone quote inside. Write a quote inside a cell as "".', end + 1
         )
     return True

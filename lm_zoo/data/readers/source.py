@@ -17,6 +17,7 @@ from typing import IO, Any
 
 from charset_normalizer import from_bytes
 
+from lm_zoo.config.paths import user_path
 from lm_zoo.errors import UserError
 
 BLOCK = 1 << 20
@@ -31,7 +32,7 @@ def find_files(path: str) -> list[Path]:
     """The files that a file name, a folder or a glob stands for, in a fixed order."""
     if not path.strip():
         raise UserError("The path is empty. Give a file, a folder or a glob.")
-    name = os.path.expanduser(path)  # noqa: PTH111 (Path.expanduser raises on a file named ~draft.txt)
+    name = str(user_path(path))
     matches = [name] if os.path.lexists(name) else glob.glob(name, recursive=True)  # noqa: PTH207
     files = set()
     for match in map(Path, matches):

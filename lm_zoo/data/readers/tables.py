@@ -102,11 +102,7 @@ def _choose(columns: Columns, options: ReadOptions, labels_only: bool) -> tuple[
     if options.label_column is not None and (labels_only or options.kind == "labelled"):
         label = columns.given(options.label_column, "label_column")
     if labels_only:
-        return (
-            [label if label is not None else 0 if len(columns.names) == 1 else columns.label([])],
-            None,
-            None,
-        )
+        return ([label if label is not None else 0 if len(columns.names) == 1 else columns.label([])], None, None)
     if options.group_column is not None:
         group = columns.given(options.group_column, "group_column")
     taken = [n for n in (label, group) if n is not None]

@@ -29,11 +29,7 @@ class GatedXLDataModule(DocumentDataModule):
         return self._lanes.steps_per_epoch
 
     def micro_batches(self, step: int, slices: int, numbers: range) -> Iterator[MicroBatch]:
-        segments, tokens, count = (
-            self._lanes.segments(step),
-            self.parts["train"].tokens,
-            self.config.data.batch_size,
-        )
+        segments, tokens, count = (self._lanes.segments(step), self.parts["train"].tokens, self.config.data.batch_size)
         real = int(segments.real.sum())
         totals = {"loss": float(real), "peak": float((segments.real & (segments.history > 0)).any(1).sum())}
         for number in numbers:

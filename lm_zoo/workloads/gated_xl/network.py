@@ -17,11 +17,7 @@ from lm_zoo.workloads.gated_xl.gates import GATES
 class Block(nn.Module):
     def __init__(self, config: GatedXLConfig) -> None:
         super().__init__()
-        width, inner, original = (
-            config.width,
-            config.feed_forward or 4 * config.width,
-            config.block == "original",
-        )
+        width, inner, original = (config.width, config.feed_forward or 4 * config.width, config.block == "original")
         self.attention_norm, self.feed_forward_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.attention = Attention(config)
         self.up, self.down = nn.Linear(width, inner, bias=original), nn.Linear(inner, width, bias=original)
@@ -69,14 +65,9 @@ class GatedXL(nn.Module):
         width = config.width
         self.embedding = nn.Embedding(vocab_size, width).apply(keras_init)
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
-        before = [nn.LayerNorm(width)]
+        before: list[nn.Module] = [nn.LayerNorm(width)]
         if config.block == "original":
-            before = [
-                Dropout(config.dropout),
-                nn.Linear(width, width),
-                nn.GELU("tanh"),
-                Dropout(config.dropout),
-            ]
+            before = [Dropout(config.dropout), nn.Linear(width, width), nn.GELU("tanh"), Dropout(config.dropout)]
         self.head = nn.Sequential(*before, nn.Linear(width, vocab_size)).apply(keras_init)
 
     def forward(self, tokens: Tensor, history: Tensor, memory: Tensor) -> Segment:

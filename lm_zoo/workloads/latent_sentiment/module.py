@@ -92,10 +92,7 @@ class LatentSentimentModule(Classifier):
     def summarize(self, sums: Sums, documents: Documents) -> dict[str, Any]:
         if self.stage == CLASSIFIER:
             return super().summarize(sums, documents)
-        return {
-            "loss": float(sums["loss"] / sums["count"]),
-            "accuracy": float(sums["correct"] / sums["count"]),
-        }
+        return {"loss": float(sums["loss"] / sums["count"]), "accuracy": float(sums["correct"] / sums["count"])}
 
     def embedding_sums(self, batch: Batch) -> tuple[Tensor, Tensor]:
         return self._encode(batch), batch.weights.new_ones(len(batch.labels))

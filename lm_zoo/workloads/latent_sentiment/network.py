@@ -35,10 +35,7 @@ class Layer(nn.Module):
         """x: (N, width); latent: (rows, width)"""
 
         def within_rows(qkv: Tensor, grid: Grid) -> Tensor:
-            (q, k, v), visible = (
-                split_qkv(qkv, self.heads),
-                None if self.decoder else grid.real()[:, None, None],
-            )
+            (q, k, v), visible = (split_qkv(qkv, self.heads), None if self.decoder else grid.real()[:, None, None])
             return merge_heads(attend(q, k, v, visible, self.decoder, self.dropout.p * self.training))
 
         y = self.out(packing.map(within_rows, self.project(x)))

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lm_zoo.layers.attention import Cache, as_bias, attend, merge_heads, remember, split_qkv, with_preceding
-from lm_zoo.layers.packing import Packing
+from lm_zoo.layers.packing import Grid, Packing
 from lm_zoo.workloads.reformer.config import ReformerConfig
 
 _MOST_UNFACTORED_BUCKETS = 32
@@ -52,10 +52,11 @@ class ExactAttention(nn.Module):
         return self.out(merge_heads(self.mix_step(parts, position, cache)))[:, 0]
 
     def mix(self, qkv: Tensor, packing: Packing, memo: dict[str, Tensor]) -> Tensor:
-        return packing.map(
-            lambda rows, _: merge_heads(attend(*split_qkv(rows, self.heads), causal=True, drop=self._drop())),  # type: ignore[misc]
-            qkv,
-        )
+        def within_rows(rows: Tensor, _: Grid) -> Tensor:
+            q, k, v = split_qkv(rows, self.heads)
+            return merge_heads(attend(q, k, v, causal=True, drop=self._drop()))
+
+        return packing.map(within_rows, qkv)
 
     def mix_step(self, parts: tuple[Tensor, ...], position: int, cache: Cache) -> Tensor:
         (q, k, v), keep = parts, self._keys_seen(position)

@@ -22,10 +22,7 @@ class AxialPositions(nn.Module):
     def __init__(self, width: int, max_length: int, std: float) -> None:
         super().__init__()
         rows = 2 ** int(math.log2(max_length) / 2)
-        self.rows, self.columns = (
-            nn.Embedding(rows, width // 4),
-            nn.Embedding(-(-max_length // rows), width * 3 // 4),
-        )
+        self.rows, self.columns = (nn.Embedding(rows, width // 4), nn.Embedding(-(-max_length // rows), width * 3 // 4))
         for table in (self.rows, self.columns):
             nn.init.normal_(table.weight, std=std)
 

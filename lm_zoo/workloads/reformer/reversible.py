@@ -41,17 +41,14 @@ class _Reversible(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         (y1, y2), (grad1, grad2) = ctx.saved_tensors, grads
-        kind, gradients = ctx.autocast[0], []
+        kind = ctx.autocast[0]
+        gradients: list[Tensor] = []
         for (function, parameters), (state, devices, states) in zip(
             ctx.branches[::-1], ctx.random_states[::-1], strict=True
         ):
             x2 = y1.detach().requires_grad_()
             # The same dropout and precision as the forward pass, or the inversion is off.
-            with (
-                torch.random.fork_rng(devices, device_type=kind),
-                torch.enable_grad(),
-                torch.autocast(*ctx.autocast),
-            ):
+            with torch.random.fork_rng(devices, device_type=kind), torch.enable_grad(), torch.autocast(*ctx.autocast):
                 torch.set_rng_state(state)
                 if devices:
                     set_device_states(devices, states, device_type=kind)

@@ -46,9 +46,8 @@ class ReviewRatingModule(Classifier):
         changed["label2id"] = {name: number for number, name in enumerate(self.spec.classes)}
         if settings.get("pad_token_id") is None:  # a framing token, which no text can contain
             changed["pad_token_id"] = (*self.spec.tokenizer.prefix, *self.spec.tokenizer.suffix)[0]
-        return AutoConfig.for_model(
-            **settings | changed | {"use_cache": False, "problem_type": "single_label_classification"}
-        )
+        changed |= {"use_cache": False, "problem_type": "single_label_classification"}
+        return AutoConfig.for_model(**settings | changed)
 
     def start_fresh(self, datamodule: LabelledDataModule) -> None:
         model = self.network.model

@@ -19,8 +19,7 @@ def save_for_transformers(model: Any, spec: ModelSpec, folder: Path) -> None:
     backend.normalizer = normalizers.Sequence([normalizers.NFC(), *filter(None, [backend.normalizer])])
     prefix, suffix = ([ours.symbols[i] for i in ids] for ids in (ours.prefix, ours.suffix))
     backend.post_processor = processors.TemplateProcessing(
-        single=[*prefix, "$A", *suffix],
-        special_tokens=[(ours.symbols[i], i) for i in {*ours.prefix, *ours.suffix}],
+        single=[*prefix, "$A", *suffix], special_tokens=[(ours.symbols[i], i) for i in {*ours.prefix, *ours.suffix}]
     )
     PreTrainedTokenizerFast(
         tokenizer_object=backend,
