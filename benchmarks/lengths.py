@@ -1,12 +1,15 @@
-"""The Reformer's time and memory for each token as one sequence grows."""
+"""The Reformer's time and memory for each token as one sequence grows, and how much of a batch is padding."""
 
 import numpy as np
 import torch
 
 from benchmarks.measuring import header, row, seconds
 from lm_zoo.cli.settings import settings
+from lm_zoo.data.prepared import prepare
 from lm_zoo.layers.packing import Packing
+from lm_zoo.training.datamodule import DocumentDataModule, LabelledDataModule
 from lm_zoo.training.hardware import autocast, fastest_precision, keep_freed_memory
+from lm_zoo.training.spec import ModelSpec
 from lm_zoo.workloads.reformer.config import ReformerConfig
 from lm_zoo.workloads.reformer.network import Reformer
 
@@ -32,6 +35,16 @@ def measure(length: int) -> tuple[float, float]:
     return best / length * 1e6, peak / length / 1e3
 
 
+def padding(experiment: str) -> float:
+    config = settings([f"experiment={experiment}"])
+    prepared = prepare(config)
+    kind = LabelledDataModule if prepared.corpus.classes else DocumentDataModule
+    datamodule = kind(ModelSpec(config, prepared.tokenizer, prepared.corpus.classes), prepared.parts)
+    steps = range(datamodule.plan("main", config))
+    batches = [micro for step in steps for micro in datamodule.micro_batches(step, 1, range(1))]
+    return 1 - sum(micro.tokens for micro in batches) / sum(len(micro.batch.tokens) for micro in batches)
+
+
 def main() -> None:
     keep_freed_memory()
     header("Length", "µs for each token", "kB for each token")
@@ -39,3 +52,7 @@ def main() -> None:
     for length, (micros, kilobytes) in results.items():
         row(f"{length:,}", f"{micros:.0f}", f"{kilobytes:.1f}")
     row("growth", *(f"{long / short:.2f}×" for short, long in zip(*results.values(), strict=True)))
+    print()
+    header("Experiment", "Padding among the positions of one epoch")
+    for experiment in ("reformer_yeast", "reformer_original", "gpt2_sst5", "gpt2_clothing"):
+        row(f"`{experiment}`", f"{padding(experiment):.1%}")

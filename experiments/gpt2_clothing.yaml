@@ -13,7 +13,8 @@ data:
 optimizer:
   lr: 1.0e-4
 trainer:
-  max_steps: 450
+  max_steps: 320
+  val_check_interval: 160
   max_epochs: null
 monitor:
   metric: val/f1_macro

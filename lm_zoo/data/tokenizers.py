@@ -50,6 +50,10 @@ class Tokenizer(ABC):
     @abstractmethod
     def decode(self, ids: Iterable[int]) -> str: ...
 
+    def decode_edited(self, ids: list[int], original: str) -> str:
+        """Decode an edit of `original`, taking from it what the vocabulary cannot spell."""
+        return self.decode(ids)
+
     @abstractmethod
     def files(self) -> dict[str, bytes]:
         """Everything that `load_tokenizer` needs, by file name."""
@@ -113,6 +117,10 @@ class WordTokenizer(Tokenizer):
 
     def decode(self, ids: Iterable[int]) -> str:
         return " ".join(self.symbols[i] for i in ids)
+
+    def decode_edited(self, ids: list[int], original: str) -> str:
+        words = _WORD.findall(original)
+        return " ".join(words[at] if i == UNKNOWN and at < len(words) else self.symbols[i] for at, i in enumerate(ids))
 
     def files(self) -> dict[str, bytes]:
         return self._settings("word", symbols=self.symbols[len(SPECIALS) :])

@@ -91,15 +91,15 @@ class Inputs:
         return np.array(kept, np.int64), documents
 
     def tokenized(self, texts: list[str], labels: np.ndarray | None = None) -> Documents:
-        return encode(self._masked(texts), self._spec.tokenizer, cut_at(self._spec.config), labels)
+        return encode(self.masked(texts), self._spec.tokenizer, cut_at(self._spec.config), labels)
 
     def prompts(self) -> list[str]:
         """Like documents, but a prompt's spaces at either end count."""
         (rows,) = self._read()
         is_protein = self._spec.config.data.kind == "protein"
-        return self._masked(rows.texts if is_protein else [nfc(text) for text in rows.typed["text"]])
+        return self.masked(rows.texts if is_protein else [nfc(text) for text in rows.typed["text"]])
 
-    def _masked(self, texts: list[str]) -> list[str]:
+    def masked(self, texts: list[str]) -> list[str]:
         return list(map(with_placeholders, texts)) if self._spec.config.data.placeholders else texts
 
     def _read(self) -> Iterator[Rows]:

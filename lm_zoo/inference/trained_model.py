@@ -158,10 +158,10 @@ class TrainedModel:
             kept, documents = inputs.encode(rows)
             with torch.no_grad():
                 rewritten = self.module.rewrite(documents, keys.index(label_key(str(to)))) if len(kept) else []
-            texts = [
-                rows.texts[row] if tokens == documents[i][1:-1].tolist() else self.spec.tokenizer.decode(tokens)
-                for i, (row, tokens) in enumerate(zip(kept, rewritten, strict=True))
-            ]
+            texts = inputs.masked([rows.texts[row] for row in kept])
+            for i, tokens in enumerate(rewritten):
+                if tokens != documents[i][1:-1].tolist():
+                    texts[i] = self.spec.tokenizer.decode_edited(tokens, texts[i])
             yield _beside(rows, kept, {"transferred_text": texts} | self._verdicts(inputs.tokenized(texts)))
 
     def eval(self, file: os.PathLike[str] | str | None = None, split: str = "val", **reading: Any) -> dict[str, Any]:

@@ -45,6 +45,10 @@ def test_the_word_vocabulary_has_exactly_its_size_and_no_text_spells_a_special_t
     assert tokenizer.encode(["a c <s> <pad>"])[0].tolist() == [5, UNKNOWN, UNKNOWN, UNKNOWN]
 
 
+def test_an_edit_keeps_the_words_that_the_vocabulary_lacks():
+    assert WordTokenizer(["a", "sad"]).decode_edited([4, 5, UNKNOWN], "a happy Zebra") == "a sad Zebra"
+
+
 def test_a_text_is_cut_before_it_is_framed():
     documents = encode(["abcabc", "a"], CharTokenizer("abc"), cut_at=5)
     assert (documents.tokens.tolist(), documents.cut) == ([START, 4, 5, 6, END, START, 4, END], 1)
