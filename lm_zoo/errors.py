@@ -1,6 +1,6 @@
 """Errors that reach the user as a few lines, with no traceback."""
 
-import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -30,8 +30,7 @@ def exit_after(command: Callable[[], int | None]) -> NoReturn:
     except KeyboardInterrupt:
         status = 130
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 141
-    # Our files are closed by now, and unloading torch would take another second.
-    atexit._run_exitfuncs()
-    sys.stderr.flush()
-    os._exit(status)
+    gc.freeze()  # or the interpreter spends a second collecting torch's objects on its way out
+    sys.exit(status)

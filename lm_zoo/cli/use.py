@@ -18,10 +18,14 @@ from lm_zoo.config.data import PATH_KEYS, READING_KEYS, DataConfig
 from lm_zoo.data.writers import write_table
 from lm_zoo.errors import UserError
 from lm_zoo.runs.atomic import replacing
+from lm_zoo.runs.folder import RunFolder
 from lm_zoo.runs.messages import log
+from lm_zoo.training.start_up import import_lightning
 
 
 def _load(arguments: Namespace) -> Any:
+    RunFolder.open(arguments.run)  # a wrong path fails before the imports
+    import_lightning()
     model = lm_zoo.load(arguments.run, arguments.trust, arguments.device)
     from lm_zoo.training.hardware import keep_freed_memory
 

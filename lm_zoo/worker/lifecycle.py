@@ -1,6 +1,5 @@
 """A job from start to end: claim the folder, skip or train, and record how it went."""
 
-import gc
 import shlex
 from contextlib import ExitStack, suppress
 
@@ -14,6 +13,7 @@ from lm_zoo.runs.launch import is_rank_zero
 from lm_zoo.runs.messages import log, show_messages
 from lm_zoo.runs.stopping import Interrupted, StopRequest
 from lm_zoo.runs.summary import summary
+from lm_zoo.training.start_up import import_lightning
 
 
 def work(job: Job) -> int:
@@ -28,7 +28,7 @@ def work(job: Job) -> int:
         if not job.resuming:
             check_same_experiment(run, job.config)
         if not job.resuming and run.status() == "finished":
-            check_data(run, config)
+            _check_data(run, config)
             log.info(f"{run.path} is already finished, so there is nothing to train.")
         elif not _train(job, config, run, stop, held):
             # Lightning kills every rank as soon as one of those it started fails.
@@ -38,7 +38,7 @@ def work(job: Job) -> int:
     return 0
 
 
-def check_data(run: RunFolder, config: Config) -> None:
+def _check_data(run: RunFolder, config: Config) -> None:
     paths = locate(config.data, run.data)
     check_unchanged(run, hash_files(paths), paths)
 
@@ -48,11 +48,9 @@ def _train(job: Job, config: Config, run: RunFolder, stop: StopRequest, held: Ex
     began = False
     try:
         prepared = prepare(config, run if run.last.exists() else None)
-        gc.disable()  # importing torch makes a million objects, none of them garbage
+        import_lightning(lean=not config.callbacks)  # the user's callbacks may want all of torchmetrics
         from lm_zoo.worker.session import Session
 
-        gc.freeze()
-        gc.enable()
         session = Session(job, config, run, prepared, stop)
         stop.patient = began = True
         session.train(held)
