@@ -24,6 +24,7 @@ _MAY_CHANGE = (
     "trainer.val_check_interval",
     "monitor.patience",
 )
+_FIXED = ("experiment", "model", "data", "optimizer", "scheduler", "debug", "run_dir", "stages")
 
 
 def train(typed: list[str], show: bool) -> int:
@@ -75,18 +76,12 @@ def _resumed_config(run: RunFolder, typed: list[str]) -> Config:
     before, values = stored_config(run).plain(), stored_config(run).plain()
     values["trainer"]["max_time"] = None  # it limits one invocation
     overrides, problems = translate(typed, group_options(), sweeping=False)
-    fixed = [
-        o
-        for o in overrides
-        if key_of(o) in ("experiment", "model", "data", "optimizer", "scheduler", "debug", "run_dir")
-    ]
-    problems += [f"{key_of(override)}: cannot change when a run resumes." for override in fixed]
-    overrides = [override for override in overrides if override not in fixed]
-    keys = [
-        key
-        for override in overrides
-        for key in (HARDWARE_KEYS if key_of(override) == "hardware" else [key_of(override)])
-    ]
+    problems += [f"{key}: cannot change when a run resumes." for key in map(key_of, overrides) if key in _FIXED]
+    overrides = [override for override in overrides if key_of(override) not in _FIXED]
+    keys = [key_of(override) for override in overrides]
+    if "hardware" in keys:  # a precision that the user chose stays
+        keys.remove("hardware")
+        keys += [key for key in HARDWARE_KEYS if key != "trainer.precision"]
     with composing(overrides):
         fresh = plain_values(composed(overrides))
     for key in keys:
@@ -95,7 +90,7 @@ def _resumed_config(run: RunFolder, typed: list[str]) -> Config:
     make_absolute(values)
     values["model"].pop("_schema_", None)  # a stored config never gets to name a module to import
     config = check(values, found=problems)
-    budgets = tuple(f"stages.{name}.trainer" for name in config.stages if set(keys) & set(_MAY_CHANGE))
+    budgets = tuple(f"stages.{name}.trainer" for name in config.stages)
     refuse(
         f"{key}: cannot change when a run resumes (it is {old}, not {new}). Train anew with init_from."
         for key, (old, new) in differences(before, config.plain()).items()

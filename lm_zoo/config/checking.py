@@ -129,7 +129,7 @@ def check(
 
 def _rules(config: Config, model: ModelConfig | None) -> Iterator[str]:
     data, trainer = config.data, config.trainer
-    yield from _data_rules(data)
+    yield from _data_rules(data, inherited=bool(config.init_from))
     if model and data.kind not in model.data_kinds():
         kinds = " or ".join(model.data_kinds())
         yield f"data.kind: this model needs {kinds} data, not {data.kind}. Choose another data= (see `lm-zoo list`)."
@@ -161,19 +161,23 @@ def _stage_rules(config: Config, model: ModelConfig | None) -> Iterator[str]:
     for name, sections in config.stages.items():
         if model and name not in model.stages:
             yield f"stages.{name}: this model has no such stage. {nearest(name, model.stages)}"
+        is_last = not model or name not in model.stages[:-1]
+        if sections.get("monitor", {}).get("metric") not in ((None,) if is_last else ("val/loss", "val/accuracy")):
+            fix = "for the last stage, set monitor.metric" if is_last else "must be val/loss or val/accuracy"
+            yield f"stages.{name}.monitor.metric: {fix}."
         for key in flatten(sections):
             if not is_under(key, _STAGE_KEYS):
                 yield f"stages.{name}.{key}: a stage can only set {', '.join(_STAGE_KEYS)}."
 
 
-def _data_rules(data: DataConfig) -> Iterator[str]:
+def _data_rules(data: DataConfig, inherited: bool) -> Iterator[str]:
     if not data.val_path and not data.val_fraction:
         yield "data.val_fraction: must be above 0 unless data.val_path is set."
     if data.val_fraction + data.test_fraction >= 1:
         yield "data.val_fraction: together with data.test_fraction it leaves nothing to train on."
     if data.group_column is not None and data.split != "grouped":
         yield f"data.group_column: has no effect with data.split={data.split}. Set data.split=grouped."
-    if data.tokenizer not in TOKENIZERS and "/" not in data.tokenizer:
+    if data.tokenizer not in TOKENIZERS and "/" not in data.tokenizer and not inherited:
         yield f"data.tokenizer: {data.tokenizer} is no tokenizer and no file. {nearest(data.tokenizer, TOKENIZERS)}"
     if data.lowercase and (data.tokenizer == "backbone" or data.kind == "protein"):
         yield "data.lowercase: does not apply to proteins or to a backbone's tokenizer. Set it to false."

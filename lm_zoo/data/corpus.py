@@ -32,8 +32,8 @@ class Corpus:
         facts = json.loads((folder / "corpus.json").read_bytes())
         self.classes: list[str] = facts["classes"]
         self.notes: list[str] = facts["notes"]
-        self.files_hash: str = facts["files_hash"]
-        self.held_out_hash: str = facts["held_out_hash"]
+        # Of the files, of the validation texts, and of those with their labels.
+        self.hashes: dict[str, str] = facts["hashes"]
         bounds, self.parts, self.documents, self.labels = (
             np.load(folder / f"{name}.npy", mmap_mode="r") for name in ("bounds", "parts", "documents", "labels")
         )
@@ -71,13 +71,15 @@ def _build(data: DataConfig, paths: dict[str, str], files_hash: str, folder: Pat
             "data.document=line if each line is a document, or data.split=random for a family of near-copies."
         )
     labels = np.full(len(texts), -1, np.int32) if labels is None else labels[documents]
-    held_out = hashlib.sha256(labels[parts == VAL].tobytes())
+    held_out = hashlib.sha256()
     for _, chunk in texts.chunks(np.flatnonzero(parts == VAL)):
         held_out.update("\0".join([*chunk, ""]).encode())
+    split_hash = held_out.hexdigest()[:24]
+    held_out.update(labels[parts == VAL].tobytes())
     for name, array in (("bounds", texts.bounds), ("parts", parts), ("documents", documents), ("labels", labels)):
         np.save(folder / f"{name}.npy", array)
-    facts = {"classes": classes, "notes": notes, "files_hash": files_hash, "held_out_hash": held_out.hexdigest()[:24]}
-    (folder / "corpus.json").write_text(json.dumps(facts))
+    hashes = {"hash": files_hash, "split": split_hash, "held_out": held_out.hexdigest()[:24]}
+    (folder / "corpus.json").write_text(json.dumps({"classes": classes, "notes": notes, "hashes": hashes}))
     _record_split(folder / "split.csv.gz", found, texts.bounds[:-1] - whole.bounds[documents], documents, parts)
 
 

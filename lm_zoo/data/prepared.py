@@ -10,7 +10,7 @@ from lm_zoo.data.corpus import Corpus, load_corpus
 from lm_zoo.data.datasets import locate
 from lm_zoo.data.documents import Documents, load_documents
 from lm_zoo.data.splits import PARTS
-from lm_zoo.data.tokenizers import Tokenizer
+from lm_zoo.data.tokenizers import Tokenizer, WordTokenizer
 from lm_zoo.data.vocabulary import load_tokenizer, make_tokenizer
 from lm_zoo.errors import UserError
 from lm_zoo.runs.folder import RunFolder
@@ -55,31 +55,31 @@ def prepare(config: Config, run: RunFolder | None = None) -> Prepared:
     paths = locate(data, run.data if run else None)
     corpus = load_corpus(data, paths)
     if run:
-        check_unchanged(run, corpus.files_hash, paths)
+        check_unchanged(run, corpus.hashes["hash"], paths)
         tokenizer = load_tokenizer(run.tokenizer)
     elif config.init_from:
         tokenizer = load_tokenizer(RunFolder.open(config.init_from).tokenizer)
     else:
         tokenizer = make_tokenizer(data, corpus, config.model.get("backbone"))
     parts, notes = load_documents(corpus, tokenizer, cut_at(config)), list(corpus.notes)
-    held_out = corpus.held_out_hash
+    hashes = corpus.hashes | {"tokenizer": tokenizer.fingerprint()}
     if data.overlong == "drop":
         every, parts = parts, {name: part.up_to(data.max_length, tokenizer) for name, part in parts.items()}
         if not all(map(len, parts.values())):
             raise UserError(f"data.overlong: too few documents have at most data.max_length={data.max_length} tokens.")
         dropped = ", ".join(f"{len(every[name]) - len(parts[name]):,} from {name}" for name in parts)
         notes.append(f"Dropped documents over {data.max_length} tokens (data.overlong=drop): {dropped}.")
-        held_out = digest([held_out, data.max_length])
+        hashes["held_out"] = digest([hashes["held_out"], data.max_length])
     for name, part in parts.items():
         notes += part.losses(name, data.max_length)
-    hashes = {"hash": corpus.files_hash, "held_out": held_out, "tokenizer": tokenizer.fingerprint()}
+    # A tokenizer that loses text makes it look cheap to predict, so its bits per byte compare with nothing.
+    val = parts["val"]
+    if isinstance(tokenizer, WordTokenizer) or tokenizer.lowercase or val.unknown > len(val.tokens) / 1000:
+        hashes["lossy_tokenizer"] = hashes["tokenizer"]
     return Prepared(paths, corpus, tokenizer, parts, notes, hashes)
 
 
 def check_unchanged(run: RunFolder, files_hash: str, paths: dict[str, str]) -> None:
     if run.provenance().get("data", {}).get("hash", files_hash) != files_hash:
         names = ", ".join(f"data.{key} ({Path(path).name})" for key, path in paths.items())
-        raise UserError(
-            f"The content of {names} is not what {run.path} was trained on. Point to the original files, "
-            "or start a new run from this one with init_from."
-        )
+        raise UserError(f"The content of {names} is not what {run.path} was trained on. Point to the original files.")

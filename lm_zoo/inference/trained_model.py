@@ -85,7 +85,7 @@ class TrainedModel:
         if any(tokenizer.unknown in ids for ids in prompts):
             log.info("Part of the prompt is not in the vocabulary.")
         generator = torch.Generator()
-        generator.manual_seed(generator.seed() if seed is None else seed)
+        generator.manual_seed(generator.seed() if seed is None else seed % 2**64)
         new = sample(self.module, prompts, max_tokens or longest or _DEFAULT_TOKENS, sampler, generator)
         if full := sum(
             len(ids) + len(more) == longest and END not in more for ids, more in zip(prompts, new, strict=True)
@@ -166,6 +166,8 @@ class TrainedModel:
 
     def eval(self, file: os.PathLike[str] | str | None = None, split: str = "val", **reading: Any) -> dict[str, Any]:
         """Metrics on a file, or on one of the run's own held-out splits."""
+        if file is not None and split != "val":
+            raise UserError("--split: chooses among the run's own held-out data. Leave it out with a FILE.")
         if file is not None:
             inputs = Inputs(self.spec, Path(file), reading, labelled=bool(self.classes))
             return self.evaluate(Documents.joined([inputs.encode(rows)[1] for rows in inputs]))

@@ -46,6 +46,10 @@ class RunFolder:
         run.results()
         return run
 
+    def own_paths(self) -> list[Path]:
+        """Every place that a run writes to."""
+        return [path for path in vars(self).values() if path != self.path]
+
     def exists(self) -> bool:
         return self.config_yaml.is_file() and self.results_json.is_file()
 

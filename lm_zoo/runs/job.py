@@ -47,8 +47,7 @@ def stored_config(run: RunFolder) -> Config:
 def check_same_experiment(run: RunFolder, config: dict[str, Any]) -> None:
     """`train` continues its own run, and never overwrites anything else."""
     if not run.results_json.exists():
-        ours = (run.config_yaml, run.checkpoints, run.tokenizer, run.metrics_csv, run.model_json, run.provenance_json)
-        if taken := [path.name for path in ours if path.exists()]:
+        if taken := [path.name for path in run.own_paths() if path.exists()]:
             raise UserError(
                 f"run_dir: {run.path} is not a run, and its {taken[0]} would be overwritten. Choose another."
             )

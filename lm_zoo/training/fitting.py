@@ -31,8 +31,10 @@ def saved_progress(run: RunFolder) -> Progress | None:
     return Progress(**read_checkpoint(run.last, mmap=True)[PROGRESS_KEY]) if run.last.exists() else None
 
 
-def load_best(module: ZooModule, run: RunFolder) -> None:
-    module.load_state_dict(read_checkpoint(run.best, mmap=True)["state_dict"])
+def load_best(module: ZooModule, run: RunFolder) -> Progress:
+    checkpoint = read_checkpoint(run.best, mmap=True)
+    module.load_state_dict(checkpoint["state_dict"])
+    return Progress(**checkpoint[PROGRESS_KEY])
 
 
 @dataclass
@@ -54,7 +56,7 @@ class Fit:
                 f"trainer.max_steps or max_epochs: that is {budget.steps} steps in all, and the run has done "
                 f"{progress.step}. Give a larger total."
             )
-        progress.plan(budget)
+        progress.plan(budget, config.monitor.patience)
         return config, budget
 
     def all_stages(self, progress: Progress, loggers: Sequence[Logger], callbacks: Sequence[Callback]) -> Progress:

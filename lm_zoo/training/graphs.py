@@ -41,6 +41,8 @@ class Recording:
         carried = [state.clone() for state in module.carried_state()]
         with torch.random.fork_rng([self._device] if self._device.type == "cuda" else []):
             self.replay = self._record(pool)
+        parameters = dict(self._losses.named_parameters())
+        assert all(alias.data_ptr() == parameters[name].data_ptr() for name, alias in self._aliases.items())
         for state, before in zip(module.carried_state(), carried, strict=True):
             state.copy_(before)
 
@@ -90,9 +92,15 @@ class GraphReplay(Callback):
         # One pool for all shapes is safe, since a replay's outputs are used up before the next replay.
         self._pool = torch.cuda.graph_pool_handle() if module.device.type == "cuda" else None
         module.weighted_sums = self._weighted_sums
+        # cuDNN's RNNs would move the aliases into a buffer of their own, where no update reaches them.
+        self._recurrent: list[Any] = [layer for layer in module.modules() if isinstance(layer, nn.RNNBase)]
+        for layer in self._recurrent:
+            layer.flatten_parameters = lambda: None
 
     def on_train_end(self, trainer: Trainer, module: Any) -> None:
         del module.weighted_sums
+        for layer in self._recurrent:
+            del layer.flatten_parameters
         self._recordings.clear()
 
     def _weighted_sums(self, batch: Any, weights: dict[str, float]) -> tuple[Tensor, Sums]:

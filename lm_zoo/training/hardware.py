@@ -13,7 +13,7 @@ from lightning.pytorch.strategies import DDPStrategy
 
 from lm_zoo.config.schema import TrainerConfig
 from lm_zoo.errors import UserError
-from lm_zoo.runs.launch import SLOT_VARIABLE, slurm_tasks
+from lm_zoo.runs.launch import SLOT_VARIABLE, external_ranks, slurm_tasks
 
 _DTYPES = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
@@ -78,6 +78,11 @@ class Hardware:
             raise UserError("trainer.cuda_graphs: needs a CUDA GPU. Leave it off here.")
         precision = fastest_precision(accelerator) if config.precision == "auto" else config.precision
         count = len(devices) if isinstance(devices, list) else devices
+        if external_ranks() not in (1, count * config.num_nodes):
+            raise UserError(
+                f"trainer.devices: {external_ranks()} ranks were started, but {count} devices × trainer.num_nodes="
+                f"{config.num_nodes} is {count * config.num_nodes}. Start one rank for each device."
+            )
         return cls(accelerator, devices, config.num_nodes, precision, count * config.num_nodes > 1)
 
     @property
@@ -102,6 +107,7 @@ class Hardware:
         if self.distributed and TorchElasticEnvironment.detect():
             plugins = [TorchElasticEnvironment()]
         elif self.distributed and slurm_tasks() > 1:
+            os.environ.setdefault("SLURM_NTASKS_PER_NODE", str(self.local_ranks))  # Lightning refuses a bare --ntasks
             plugins = [SLURMEnvironment(auto_requeue=False)]
         if self.distributed:
             # The search for unused parameters also fixes the order of the sums, which exact resume needs.

@@ -2,7 +2,6 @@
 
 import math
 import time
-from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -13,7 +12,6 @@ from lm_zoo.config.schema import Config
 from lm_zoo.runs.folder import RunFolder
 from lm_zoo.runs.messages import log
 from lm_zoo.runs.stopping import Interrupted, StopRequest
-from lm_zoo.training.checkpoints import PROGRESS_KEY
 from lm_zoo.training.module import scalars
 from lm_zoo.training.progress import Budget, Progress
 from lm_zoo.training.run_logger import RunLogger
@@ -73,9 +71,6 @@ class Keeping(Callback):
         trainer.should_stop = progress.done
         if self._agree()[0] and not progress.done:
             self._interrupt()
-
-    def on_save_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
-        checkpoint[PROGRESS_KEY] = asdict(self._progress)
 
     def _agree(self) -> tuple[bool, bool]:
         """Whether any rank was asked to stop, and whether any finds a checkpoint overdue."""

@@ -1,6 +1,7 @@
 """The LightningModule that all workloads build on: losses and metrics that no slicing can change."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,7 +12,9 @@ from torch import Tensor, nn
 
 from lm_zoo.config.schema import Config
 from lm_zoo.data.documents import Documents
+from lm_zoo.errors import UserError
 from lm_zoo.training.batches import Batch, MicroBatch
+from lm_zoo.training.checkpoints import PROGRESS_KEY
 from lm_zoo.training.datamodule import DocumentDataModule
 from lm_zoo.training.optimizers import build_optimizer
 from lm_zoo.training.progress import Progress
@@ -31,6 +34,8 @@ class ZooModule(LightningModule):
     datamodule_class: ClassVar[type[DocumentDataModule]] = DocumentDataModule
     # The fits of one run, in order. Only the last one's metrics are the run's.
     stages: tuple[str, ...] = ("main",)
+    # Options that do not change what the weights mean, and so may differ from those of `init_from`.
+    training_options: ClassVar[tuple[str, ...]] = ()
     # What to suggest when a run is going to be long.
     faster_settings = "a lower trainer.max_epochs, data.limit=N, or a GPU"
     network: Any
@@ -66,15 +71,22 @@ class ZooModule(LightningModule):
     def start_fresh(self, datamodule: Any) -> None:
         """Called once, before a new run's first step: load or derive what is not random."""
 
-    def adopt(self, source: "ZooModule") -> bool:
-        """Take another module's weights, if they fit. A head for other classes stays as it is."""
+    def adopt(self, source: "ZooModule") -> None:
+        """Take another module's weights. A head for other classes stays as it is."""
+        theirs = source.spec.config
         own, weights = self.network.state_dict(), source.network.state_dict()
         if source.spec.classes != self.spec.classes:
             weights |= {name: own[name] for name in self.class_specific()}
+        wanted = [
+            f"model.{key}={value}"
+            for key, value in theirs.model.items()
+            if key not in ("dropout", *self.training_options) and value != self.spec.config.model.get(key)
+        ]
         shapes = [{name: value.shape for name, value in state.items()} for state in (own, weights)]
-        if fits := shapes[0] == shapes[1]:
-            self.network.load_state_dict(weights)
-        return fits
+        if wanted or shapes[0] != shapes[1]:
+            settings = " ".join(wanted) or f"data.max_length={theirs.data.max_length}"
+            raise UserError(f"init_from: its weights do not fit this model. That run has {settings}.")
+        self.network.load_state_dict(weights)
 
     def class_specific(self) -> list[str]:
         """The entries of the network's state that depend on the class list."""
@@ -118,6 +130,9 @@ class ZooModule(LightningModule):
         """The loss to differentiate, and its terms. CUDA graphs replace this method."""
         sums = self.loss_sums(batch)
         return sum(value * weights[name] for name, value in sums.items()), sums
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint[PROGRESS_KEY] = asdict(self.progress)
 
     def on_validation_epoch_start(self) -> None:
         self._sums: Sums = {}

@@ -60,10 +60,15 @@ class Progress:
     def done(self) -> bool:
         return self.stopped_early or 0 < self.planned_steps <= self.step
 
-    def plan(self, budget: Budget) -> None:
-        if budget.steps > self.planned_steps:  # a new fit, or an extended one
-            self.stopped_early, self.stale = False, 0
+    def plan(self, budget: Budget, patience: int | None) -> None:
+        """A new budget or more patience reopens a fit that had stopped early."""
+        if budget.steps != self.planned_steps:
+            self.stale = 0
         self.planned_steps = budget.steps
+        self._check_patience(patience)
+
+    def _check_patience(self, patience: int | None) -> None:
+        self.stopped_early = patience is not None and self.stale >= patience and self.step < self.planned_steps
 
     def judge(self, summary: dict[str, Any], config: Config) -> bool:
         """Take in a validation, and say whether it is the best so far."""
@@ -76,8 +81,7 @@ class Progress:
             self.plateau_stale += 1
         if isinstance(config.scheduler, PlateauConfig) and self.plateau_stale > config.scheduler.patience:
             self.plateau_factor, self.plateau_stale = self.plateau_factor * config.scheduler.factor, 0
-        patience = config.monitor.patience
-        self.stopped_early = patience is not None and self.stale >= patience and self.step < self.planned_steps
+        self._check_patience(config.monitor.patience)
         return False
 
     def next_stage(self, stage: str) -> "Progress":

@@ -53,28 +53,29 @@ class Session:
 
     def _new_module(self) -> ZooModule:
         config, classes, parts = self.config, self.prepared.corpus.classes, self.prepared.parts
-        own_package = [config.model["_target_"].partition(".")[0]]
-        source = (
-            load_module(RunFolder.open(config.init_from), [*(self.job.trust or ()), *own_package])
-            if config.init_from
-            else None
-        )
+        source = self._source(config.init_from) if config.init_from else None
         balanced = config.model.get("class_weights") == "balanced"
         weights = balanced_weights(parts["train"].labels, len(classes)) if balanced else None
         spec = ModelSpec(config, self.prepared.tokenizer, classes, weights, source.backbone if source else None)
         torch.manual_seed(config.seed)
         module = build_module(spec, self.job.trust)
         module.start_fresh(module.datamodule_class(spec, parts))
-        if source and not module.adopt(source):
-            theirs = source.spec.config
-            wanted = {f"model.{key}": value for key, value in theirs.model.items() if value != config.model.get(key)}
-            if theirs.data.max_length != config.data.max_length:
-                wanted["data.max_length"] = theirs.data.max_length
-            settings = " ".join(f"{key}={value}" for key, value in wanted.items())
-            raise UserError(
-                f"init_from: the weights of {config.init_from} do not fit this model. That run has {settings}."
-            )
+        if source:
+            module.adopt(source)
         return module
+
+    def _source(self, path: str) -> ZooModule:
+        run, ours = RunFolder.open(path), self.prepared.hashes
+        theirs = run.provenance().get("data", {})
+        if theirs.get("hash") == ours["hash"] and theirs.get("split") != ours["split"]:
+            raise UserError(
+                f"init_from: {path} was trained on the same files with another split, so it has seen rows that are "
+                "held out here. Use its split settings; data.label_map is one, since the split follows the classes."
+            )
+        if theirs.get("split") != ours["split"]:
+            log.info("If the model of init_from was trained on rows that are held out here, the results flatter it.")
+        own_package = self.config.model["_target_"].partition(".")[0]
+        return load_module(run, [*(self.job.trust or ()), own_package], any_stage=True)
 
     def train(self, held: ExitStack) -> None:
         logger = self._open_folder(held) if is_rank_zero() else None
@@ -90,7 +91,7 @@ class Session:
             status="running",
             error=None,
             monitor={"metric": config.monitor.metric, "mode": config.monitor.mode},
-            precision=self.hardware.precision,
+            precision=run.results()["precision"] if self.progress.done else self.hardware.precision,
             parameters=parameters,
             classes=module.spec.classes or None,
         )

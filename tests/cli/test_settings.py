@@ -59,6 +59,9 @@ def test_every_problem_comes_at_once_with_its_key_and_a_fix():
         ("experiment=ae_sentiment stages.clasifier.optimizer.lr=1", "Did you mean classifier?"),
         ("experiment=ae_sentiment stages.classifier.optimizer.lr=-1", "stages.classifier.optimizer.lr"),
         ("experiment=ae_sentiment stages.classifier.data.max_length=9", "stages.classifier.data.max_length"),
+        ("experiment=ae_sentiment stages.autoencoder.monitor.metric=val/f1_macro", "val/loss or val/accuracy"),
+        ("experiment=gpt2_sst5 data.val_fraction=0.3", "has no effect"),
+        ("stages=null trainer.max_steps=2", "stages"),
         ("data=3 trainer.max_steps=x", "trainer.max_steps"),
     ],
 )
@@ -163,3 +166,10 @@ def test_a_run_prints_nothing_from_the_libraries(tiny, tmp_path):
     ours = ("labelled.csv", "Data:", "Classes:", "Model:", "Training:", "step ", "train:", "val:")
     assert [line for line in done.stderr.splitlines() if not line.startswith(ours)] == []
     assert list(tmp_path.glob("*profile*.txt"))
+
+
+def test_typed_settings_reach_the_stage_that_runs(trained):
+    alone = settings(["experiment=ae_sentiment", f"init_from={trained('latent_sentiment').path}", "optimizer.lr=0.5"])
+    assert alone.for_stage("classifier").optimizer.lr == 0.5
+    longer = settings(["experiment=ae_sentiment", "stages.classifier.trainer.max_steps=500"])
+    assert (longer.for_stage("classifier").trainer.max_epochs, longer.trainer.max_epochs) == (None, 12)

@@ -2,6 +2,7 @@ import base64
 import json
 import math
 import re
+import shutil
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -252,3 +253,11 @@ def test_text_needs_no_heavy_import(sweep):
         "assert not {'matplotlib', 'torch', 'hydra'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, sweep], check=True)
+
+
+def test_a_tokenizer_that_loses_text_is_never_compared_per_byte(trained, tmp_path):
+    for name in ("char", "bpe", "word"):
+        run = trained("pooled_gpt", "monitor.metric=val/bits_per_byte", f"data.tokenizer={name}")
+        shutil.copytree(run.path, tmp_path / name)
+    tables = Report(tmp_path).table().set_index("data.tokenizer").table
+    assert tables["char"] == tables["bpe"] != tables["word"]

@@ -29,6 +29,7 @@ NOISY = (
     "trainer.log_every_n_steps=3",
     "trainer.accumulate_grad_batches=2",
 )
+STALLED = "optimizer.lr=1e-12", "monitor.metric=val/accuracy", "monitor.patience=2", "trainer.max_steps=40"
 
 
 def curves(run):
@@ -175,8 +176,7 @@ def test_an_extended_run_equals_a_longer_one_under_a_constant_rate(tiny, trained
 
 
 def test_early_stopping_waits_for_the_end_of_the_flat_phase(trained):
-    stalled = "optimizer.lr=1e-12", "monitor.metric=val/accuracy", "monitor.patience=2", "trainer.max_steps=40"
-    results = trained("gated_xl", *stalled).results()
+    results = trained("gated_xl", *STALLED).results()
     assert (results["status"], results["best_step"], results["step"]) == ("finished", 4, 24)
 
 
@@ -274,3 +274,36 @@ def test_a_stored_config_is_never_interpolated(copy, monkeypatch):
     copy.write_config(copy.config() | {"experiment": "${oc.env:SECRET}"})
     assert resume(copy, "trainer.max_steps=9") == 0
     assert copy.config()["experiment"] == "${oc.env:SECRET}"
+
+
+def test_train_never_replaces_a_file_of_the_users(tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "jokes.csv").write_text("mine")
+    with pytest.raises(UserError, match="data would be overwritten"):
+        train(tmp_path, "experiment=gpt_jokes")
+
+
+@pytest.mark.parametrize(("override", "steps"), [("monitor.patience=null", 40), ("trainer.max_steps=30", 30)])
+def test_a_run_that_stopped_early_can_go_on(override, steps, trained, tmp_path):
+    run = RunFolder(shutil.copytree(trained("gated_xl", *STALLED).path, tmp_path / "run"))
+    assert resume(run, override, "hardware=cpu") == 0
+    assert (run.results()["step"], run.results()["precision"]) == (steps, "32-true")
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("model.heads=4", r"That run has model\.heads=2"),
+        ("data.tokenizer=word", r"data\.tokenizer: comes from init_from"),
+        ("data.split_seed=1", "another split"),
+    ],
+)
+def test_init_from_refuses_what_would_spoil_the_result(override, message, tiny, trained, tmp_path):
+    with pytest.raises(UserError, match=message):
+        train(tmp_path, *tiny("gated_xl"), f"init_from={trained('gated_xl').path}", override)
+
+
+def test_a_run_stopped_in_its_first_stage_does_not_predict(tiny, tmp_path):
+    train(tmp_path, *tiny("latent_sentiment"), *signal_at(5), status=75)
+    with pytest.raises(UserError, match="no trained classifier yet"):
+        main(["eval", str(tmp_path)])

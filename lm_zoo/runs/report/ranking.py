@@ -56,6 +56,8 @@ def rank(runs: list[Run]) -> list[Ranking]:
         for row in rows:
             per_token = row.best.is_language_model and metric != PER_BYTE
             tokenizer = row.best.data.get("tokenizer", _setting(row.best)) if per_token else None
+            if metric == PER_BYTE:
+                tokenizer = row.best.data.get("lossy_tokenizer")
             sets[tokenizer, (metric, mode) if metric in row.mean else row.best.monitor].append(row)
         rankings += [_ranking(members, *monitor) for (_, monitor), members in sets.items()]
     return rankings

@@ -87,9 +87,10 @@ def _baselines(ranking: Ranking) -> dict[str, set[str]]:
 
 
 def _comparable(ranking: Ranking, name: str) -> bool:
-    if not ranking.rows[0].best.is_language_model or name.endswith("bits_per_byte"):
+    if not ranking.rows[0].best.is_language_model:
         return True
-    return len({row.best.data.get("tokenizer") for row in ranking.rows}) == 1
+    key = "lossy_tokenizer" if name.endswith("bits_per_byte") else "tokenizer"
+    return len({row.best.data.get(key) for row in ranking.rows}) == 1
 
 
 def _columns(ranking: Ranking, baselines: list[str]) -> list[Column]:
@@ -144,12 +145,14 @@ def _why_apart(ranking: Ranking, rankings: list[Ranking]) -> list[str]:
         return ["Ranked apart: the other tables have other validation data or another kind of model."]
     if not first.is_language_model or all(r.metric != ranking.metric for r in others):
         return ["Ranked apart: other runs on this validation data monitor another metric."]
+    if ranking.metric == PER_BYTE:
+        return ["Ranked apart: a tokenizer that loses words, case or spacing has its own bits per byte."]
     note = f"Ranked apart: {ranking.metric} is per token, and other runs on this data have another tokenizer."
     scores = [
         (row.mean[PER_BYTE], number, rank)
         for number, r in same_data.items()
         for rank, row in enumerate(r.rows, 1)
-        if PER_BYTE in row.mean
+        if PER_BYTE in row.mean and "lossy_tokenizer" not in row.best.data
     ]
     if scores:
         note += " Compare them by {}: the lowest is {:.4f}, in table {}, row {}.".format(PER_BYTE, *min(scores))

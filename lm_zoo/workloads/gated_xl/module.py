@@ -20,6 +20,7 @@ _MEMORY_KEY = "lm_zoo_memory"
 
 class GatedXLModule(LanguageModel):
     datamodule_class = GatedXLDataModule
+    training_options = ("memory", "gate_bias", "peak_penalty", "token_weights")
     token_weights: Tensor
     memory: Tensor  # (layers, batch + 1, M, width); a rank keeps only its own lanes up to date
 
@@ -66,6 +67,7 @@ class GatedXLModule(LanguageModel):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Each lane's memory comes from the rank that computes it, so that a resume can slice anew."""
+        super().on_save_checkpoint(checkpoint)
         if "optimizer_states" in checkpoint:
             each = self.trainer.accumulate_grad_batches
             lanes = torch.arange(self.memory.size(1), device=self.device)

@@ -33,6 +33,7 @@ def smoothed_divergence(logits: Tensor, targets: Tensor, smoothing: float) -> Te
 
 class LatentSentimentModule(Classifier):
     datamodule_class = LatentSentimentDataModule
+    training_options = ("label_smoothing", "label_loss", "class_weights")
     stages = STAGES
 
     def __init__(self, spec: ModelSpec) -> None:

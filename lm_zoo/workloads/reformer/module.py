@@ -9,6 +9,7 @@ from lm_zoo.workloads.reformer.network import Reformer
 
 class ReformerModule(LanguageModel):
     datamodule_class = ReformerDataModule
+    training_options = ("position_std", "reversible", "feed_forward_chunk")
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)

@@ -21,6 +21,7 @@ from lm_zoo.workloads.review_rating.transformers_export import save_for_transfor
 
 class ReviewRatingModule(Classifier):
     datamodule_class = ReviewDataModule
+    training_options = ("unfreeze_layers", "class_weights")
     faster_settings = "model.unfreeze_layers=2, model.backbone=distilbert/distilgpt2, data.limit=N, or a GPU"
 
     def __init__(self, spec: ModelSpec) -> None:
