@@ -5,6 +5,7 @@ defaults:
 
 data:
   vocab_size: 1024
+  batch_size: 32
 optimizer:
   lr: 3.0e-3
 trainer:

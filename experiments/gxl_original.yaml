@@ -11,6 +11,7 @@ model:
   heads: 6
   feed_forward: 384
   memory: 256
+  mix: 0
   block: original
   positions: relative
   dropout: 0.3

@@ -5,6 +5,12 @@ defaults:
 
 model:
   gate: residual
+  memory: 32
+data:
+  batch_size: 64
+  max_length: 32
+optimizer:
+  lr: 1.0e-2
 trainer:
-  max_steps: 1000
+  max_steps: 600
   max_epochs: null

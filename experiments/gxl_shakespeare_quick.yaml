@@ -3,11 +3,12 @@ defaults:
   - gxl_shakespeare_cpu
 
 model:
-  layers: 2
+  layers: 1
+  memory: 16
 data:
-  batch_size: 16
+  max_length: 16
 optimizer:
-  lr: 1.0e-2
+  lr: 1.5e-2
 trainer:
   max_steps: 160
   val_check_interval: 160

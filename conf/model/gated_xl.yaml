@@ -8,6 +8,7 @@ model:
   heads: 2
   feed_forward: null # 4 × width
   memory: 64 # tokens carried from one segment to the next
+  mix: 4 # earlier embeddings mixed into each one; 0 is off
   block: modern # QK-norm, squared ReLU, zero-initialised outputs; or original
   positions: rotary # or relative, as in Dai et al.
   score_scale: head # divide scores by √(head size); or width

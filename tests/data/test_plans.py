@@ -60,6 +60,16 @@ def test_evaluation(kind, sizes, ranks):
     assert targets(batch for shard in shards for batch in shard) == every_target
 
 
+@given(sizes=lengths)
+def test_a_segment_comes_with_the_tokens_that_it_mixes_in(sizes):
+    datamodule = GatedXLDataModule(spec(3), {"train": numbered(sizes)[0]})
+    for step in range(datamodule.plan("main", spec(3).config)):
+        batch = next(datamodule.micro_batches(step, 1, range(1))).batch
+        for back in range(5):
+            seen = (batch.history >= back) & (batch.weights > 0)
+            assert (batch.tokens[:, 4 - back : 12 - back] == batch.targets - 1 - back)[seen].all()
+
+
 @given(sizes=lengths, seed=st.integers(0, 9))
 def test_a_lane_remembers_only_its_own_document(sizes, seed):
     documents, _ = numbered(sizes)

@@ -71,10 +71,11 @@ def test_rotary_attention_equals_a_loop_over_the_formula():
 def test_segments_with_memory_equal_one_pass_with_the_same_window(style):
     network = random_language_model(*SMALL, *style).network
     tokens, history = torch.randint(4, 12, (2, 24)), torch.arange(24).expand(2, -1)
-    one_pass = network(tokens, history, torch.zeros(2, 2, 0, 16)).hidden
+    before = torch.cat([torch.randint(4, 12, (2, 4)), tokens], 1)  # what the mix must not see
+    one_pass = network(before, history, torch.zeros(2, 2, 0, 16)).hidden
     memory, pieces = torch.randn(2, 2, 6, 16), []  # what an earlier document left must not matter
     for start in range(0, 24, 4):
-        hidden, memory, _ = network(tokens[:, start : start + 4], history[:, start : start + 4], memory)
+        hidden, memory, _ = network(before[:, start : start + 8], history[:, start : start + 4], memory)
         pieces.append(hidden)
     torch.testing.assert_close(torch.cat(pieces, 1), one_pass, rtol=1e-4, atol=1e-4)
     torch.testing.assert_close(
@@ -114,9 +115,9 @@ def test_memory_solves_a_copy_task_whose_lag_exceeds_the_segment(memory, solves,
 
 
 def segment_batch(history):
-    tokens = torch.randint(4, 12, (2, 5), generator=torch.Generator().manual_seed(0))
+    tokens = torch.randint(4, 12, (2, 9), generator=torch.Generator().manual_seed(0))
     return SegmentBatch(
-        tokens[:, :-1], tokens[:, 1:], torch.tensor([[1.0] * 4, [1, 1, 1, 0]]), history, torch.arange(2)
+        tokens[:, :-1], tokens[:, 5:], torch.tensor([[1.0] * 4, [1, 1, 1, 0]]), history, torch.arange(2)
     )
 
 

@@ -13,6 +13,7 @@ class GatedXLConfig(ModelConfig):
     heads: Count
     feed_forward: Count | None
     memory: Natural
+    mix: Natural
     block: Literal["modern", "original"]
     positions: Literal["rotary", "relative"]
     score_scale: Literal["head", "width"]

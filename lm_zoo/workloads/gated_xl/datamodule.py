@@ -15,8 +15,8 @@ from lm_zoo.training.datamodule import DocumentDataModule
 
 
 class SegmentBatch(NamedTuple):
-    tokens: Tensor  # (lanes, S)
-    targets: Tensor
+    tokens: Tensor  # (lanes, mix + S)
+    targets: Tensor  # (lanes, S)
     weights: Tensor  # 0 past the end of a lane
     history: Tensor
     lanes: Tensor  # (lanes,), each row's place in the whole batch; filler uses the one after the last
@@ -37,8 +37,9 @@ class GatedXLDataModule(DocumentDataModule):
             index, history, scored = (
                 array.take(lanes, 0, mode="clip") for array in (segments.index, segments.history, segments.real)
             )
+            before = index[:, :1] + np.arange(-self.spec.options["mix"], 0)
             arrays = (
-                tokens[index].astype(np.int64),
+                tokens.take(np.hstack([before, index]), mode="clip").astype(np.int64),
                 tokens[index + 1].astype(np.int64),
                 (scored & (number < count)).astype(np.float32),
                 history,
@@ -49,7 +50,7 @@ class GatedXLDataModule(DocumentDataModule):
     def windows(self, documents: Documents) -> Windows:
         """Each window first rereads all that its tokens can depend on, so windows need no shared memory."""
         segment, options = self.spec.max_length, self.spec.options
-        context = options["layers"] * -(-options["memory"] // segment) * segment
+        context = (options["layers"] * -(-options["memory"] // segment) + -(-options["mix"] // segment)) * segment
         return cut_windows(documents.lengths - 1, max(8 * context, 32 * segment), context)
 
     def collate(self, documents: Documents, windows: Windows, static_rows: int = 0) -> Batch:

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lm_zoo.layers.attention import Cache, remember, with_preceding
+from lm_zoo.layers.causal_mix import CausalMix
 from lm_zoo.layers.dropout import Dropout
 from lm_zoo.layers.init import keras_init
 from lm_zoo.workloads.gated_xl.attention import Attention, Geometry
@@ -64,6 +65,7 @@ class GatedXL(nn.Module):
         self.window = max(segment, config.memory)
         width = config.width
         self.embedding = nn.Embedding(vocab_size, width).apply(keras_init)
+        self.mix = CausalMix(width, config.mix) if config.mix else None
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
         before: list[nn.Module] = [nn.LayerNorm(width)]
         if config.block == "original":
@@ -71,11 +73,16 @@ class GatedXL(nn.Module):
         self.head = nn.Sequential(*before, nn.Linear(width, vocab_size)).apply(keras_init)
 
     def forward(self, tokens: Tensor, history: Tensor, memory: Tensor) -> Segment:
-        """One segment of every row. history: (batch, S), the tokens of the same document read before each."""
-        length, remembered = tokens.size(1), memory.size(2)
+        """One segment of every row.
+
+        history: (batch, S), the tokens of the same document read before each; tokens: (batch, mix + S), the
+        segment after the few tokens that its first ones mix in.
+        """
+        length, remembered = history.size(1), memory.size(2)
         reach = history.clamp(max=self.window)
         geometry = Geometry.of(self.config, length, remembered + length, reach, tokens.device)
-        x, inputs, all_weights = self._embed(tokens), [], []
+        x = self._embed(tokens, F.pad(history, (self.config.mix, 0)))[:, self.config.mix :]
+        inputs, all_weights = [], []
         for block, its_memory in zip(self.blocks, memory, strict=True):
             inputs.append(x.detach())
             x, weights = block(x, its_memory, geometry)
@@ -90,9 +97,9 @@ class GatedXL(nn.Module):
         """
         size = self.segment
         filler, preceding = (0, -len(tokens) % size), -(-self.window // size)
-        reach = self._reach(F.pad(positions, filler).view(-1, size))
-        geometry = Geometry.of(self.config, size, (preceding + 1) * size, reach, tokens.device)
-        x = self._embed(F.pad(tokens, filler).view(-1, size))
+        positions = F.pad(positions, filler).view(-1, size)
+        geometry = Geometry.of(self.config, size, (preceding + 1) * size, self._reach(positions), tokens.device)
+        x = self._embed(F.pad(tokens, filler).view(-1, size), positions)
         for block in self.blocks:
             x, _ = block(x, with_preceding(x, preceding)[:, :-size], geometry)
         return x.flatten(0, 1)[: len(tokens)]
@@ -100,7 +107,8 @@ class GatedXL(nn.Module):
     def step(self, tokens: Tensor, position: int, cache: Cache) -> Tensor:
         """(batch,) -> (batch, width)"""
         geometry = Geometry.of(self.config, 1, int(self._reach(torch.tensor(position))) + 1, None, tokens.device)
-        x = self._embed(tokens[:, None])
+        x = self.embedding(tokens) * self.config.width**0.5
+        x = (self.mix.step(x, cache) if self.mix else x)[:, None]
         for block in self.blocks:
             x = block.step(x, geometry, cache)  # type: ignore[operator]
         return x[:, 0]
@@ -109,5 +117,7 @@ class GatedXL(nn.Module):
         """A token sees its own segment and the memory, as far as the window and the document go."""
         return torch.minimum(positions, positions % self.segment + self.config.memory).clamp(max=self.window)
 
-    def _embed(self, tokens: Tensor) -> Tensor:
-        return self.embedding(tokens) * self.config.width**0.5
+    def _embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        """Both are (rows, length), and each row continues the one before as far as `positions` say so."""
+        x = self.embedding(tokens) * self.config.width**0.5
+        return self.mix(x.flatten(0, 1), positions.flatten()).view_as(x) if self.mix else x
