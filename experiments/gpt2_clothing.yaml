@@ -8,13 +8,11 @@ defaults:
 model:
   class_weights: balanced
   unfreeze_layers: 6
-data:
-  batch_size: 16
 optimizer:
-  lr: 1.0e-4
+  lr: 2.0e-4
 trainer:
-  max_steps: 320
-  val_check_interval: 160
+  max_steps: 360
+  val_check_interval: 180
   max_epochs: null
 monitor:
   metric: val/f1_macro

@@ -30,7 +30,7 @@ _FIXED = ("experiment", "model", "data", "optimizer", "scheduler", "debug", "run
 def train(typed: list[str], show: bool) -> int:
     config = settings(typed)
     if show:
-        print(yaml.safe_dump(config.plain(), sort_keys=False, allow_unicode=True), end="")
+        print(yaml.safe_dump(config.plain(), sort_keys=False, allow_unicode=True, width=1000), end="")
         return 0
     if config.run_dir is None and external_ranks() > 1:
         raise UserError("run_dir: under torchrun or srun it must be given, so that all ranks agree on one folder.")

@@ -161,7 +161,7 @@ def _stage_rules(config: Config, model: ModelConfig | None) -> Iterator[str]:
     for name, sections in config.stages.items():
         if model and name not in model.stages:
             yield f"stages.{name}: this model has no such stage. {nearest(name, model.stages)}"
-        is_last = not model or name not in model.stages[:-1]
+        is_last = name == (model.stages if model else list(config.stages))[-1]
         if sections.get("monitor", {}).get("metric") not in ((None,) if is_last else ("val/loss", "val/accuracy")):
             fix = "for the last stage, set monitor.metric" if is_last else "must be val/loss or val/accuracy"
             yield f"stages.{name}.monitor.metric: {fix}."
