@@ -35,12 +35,13 @@ def sweep(typed: list[str]) -> int:
         setup = composed(own, with_hydra=True).hydra
         searching = "optuna" in setup.sweeper._target_
         params: Any = OmegaConf.to_container(setup.sweeper.params) if setup.sweeper.params else {}
-        given = [f"++{key}={value}" for key, value in params.items()] + [o for o in overrides if o not in own]
-        choices = {key_of(o): _choices(parser.parse_override(o), searching, problems) for o in given}
+        presets = [f"++{key}={value}" for key, value in params.items()]
+        given = parser.parse_overrides(presets + [override for override in overrides if override not in own])
+        choices = {override.key_or_group: _choices(override, searching, problems) for override in given}
         configs = _checked(_combinations(list(choices.values()), searching), problems)
     experiments = {config.experiment for config in configs}
     folder = user_path(configs[0].run_dir or default_run_dir(experiments.pop() if len(experiments) == 1 else "sweep"))
-    swept = [key for key, values in choices.items() if len(values) > 1]
+    swept = [override.key_or_group for override in given if override.is_sweep_override()]
     worst = math.inf if configs[0].monitor.mode == "min" else -math.inf
     jobs = SweepJobs(folder, swept, Job({}).command, setup.launcher.get("n_jobs", 1), worst)
     runs = _preflight(jobs, configs)

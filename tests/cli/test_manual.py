@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -44,8 +45,9 @@ def test_the_readmes_commands_run_at_a_tiny_size(data, tmp_path, monkeypatch):
     for verb, *words in commands:
         if verb == "train":
             small = [f"model.backbone={data}/gpt2", "data.max_length=24"] * ("experiment=gpt2_reviews" in words)
-            grid = ["model.gate=gru", "seed=1,2"] * ("-m" in words)
+            grid = ["model.gate=residual,gru", "seed=range(1,2)"] * ("-m" in words)
             words = merged(*words, "trainer.max_steps=1", *small, *grid)
+        words = [found for word in words for found in (map(str, Path().glob(word)) if "*" in word else [word])]
         assert not main([verb, *words])
     exec(blocks("README.md", "python")[0], {})
 
