@@ -30,7 +30,8 @@ def export(run: RunFolder, module: ZooModule, folder: Path) -> None:
         weights = {
             name: value.cpu().contiguous().clone() for name, value in module.exported_network().state_dict().items()
         }
-        safetensors.torch.save_file(weights, out.exported_weights, {"format": "pt"})
+        # Not save_file, whose file only its owner can read.
+        out.exported_weights.write_bytes(safetensors.torch.save(weights, {"format": "pt"}))
         module.export_extras(out.path)
         write_text(out.path / "README.md", _model_card(config, results))
         out.path.replace(folder)

@@ -166,6 +166,7 @@ def test_a_run_prints_nothing_from_the_libraries(tiny, tmp_path):
     ours = ("labelled.csv", "Data:", "Classes:", "Model:", "Training:", "step ", "train:", "val:")
     assert [line for line in done.stderr.splitlines() if not line.startswith(ours)] == []
     assert list(tmp_path.glob("*profile*.txt"))
+    assert process("eval", tmp_path).stderr == ""
 
 
 def test_typed_settings_reach_the_stage_that_runs(trained):

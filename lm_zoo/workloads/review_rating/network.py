@@ -92,7 +92,9 @@ class ReviewRater(nn.Module):
             return packing.reduce(mean, tokens)
         # BERT's own default for the token types is only as long as one row.
         types = {"token_type_ids": torch.zeros_like(tokens)[None]} if self.family == "bert" else {}
-        states = body(tokens[None], position_ids=packing.positions[None], packing=packing, **types).last_hidden_state[0]
+        # Embedded here: given ids, transformers looks for padding among them, and warns.
+        embedded, positions = body.get_input_embeddings()(tokens[None]), packing.positions[None]
+        states = body(inputs_embeds=embedded, position_ids=positions, packing=packing, **types).last_hidden_state[0]
         ends = packing.lengths.cumsum(0)
         return states.index_select(0, ends - 1 if self.family == "gpt2" else ends - packing.lengths)
 
