@@ -117,7 +117,7 @@ def main(experiment: str, way: str, warm_up: int, steps: int) -> None:
     clock = [time.perf_counter()]
     {"plain": plain, "tuned": tuned, "eager": eager, "trainer": trainer}[way](network, batches, clock)
     # Counted as lm_zoo counts: the positions that are read.
-    tokens = np.array([int((lengths - (experiment != "gpt2_original")).sum()) for _, lengths, _ in batches])
+    tokens = np.array([int((lengths - int(experiment != "gpt2_original")).sum()) for _, lengths, _ in batches])
     speed = tokens[warm_up:].sum() / (clock[-1] - clock[warm_up])
     print(json.dumps({"tokens_per_second": speed, "warm_up_seconds": clock[warm_up] - clock[0]}))
 

@@ -1,5 +1,6 @@
 """What TensorBoard shows of a model at each validation: a sample, or a confusion matrix."""
 
+import random
 from typing import Any
 
 import torch
@@ -28,7 +29,8 @@ class Showcase(Callback):
             logger.log_text("val/sample", self._sample(module, step), step)
 
     def _sample(self, module: LanguageModel, step: int) -> str:
-        text = self._held_out[step % len(self._held_out)][1:-1][: _PROMPT_TOKENS + _NEW_TOKENS].tolist()
+        document = self._held_out[random.Random(step).randrange(len(self._held_out))]
+        text = document[1:-1][: _PROMPT_TOKENS + _NEW_TOKENS].tolist()
         prompt = text[: min(_PROMPT_TOKENS, len(text) // 2, module.spec.max_length // 2)]
         (written,) = sample(module, [prompt], _NEW_TOKENS, Sampler(0.8), torch.Generator().manual_seed(step))
         parts = {"PROMPT": prompt, "MODEL": [token for token in written if token != END], "REAL": text[len(prompt) :]}

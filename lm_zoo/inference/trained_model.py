@@ -21,12 +21,13 @@ from lm_zoo.inference.exporting import export
 from lm_zoo.inference.inputs import Inputs, Source
 from lm_zoo.inference.sampling import Sampler, sample
 from lm_zoo.inference.variants import variant_sequence
+from lm_zoo.layers.token_loss import token_losses
 from lm_zoo.runs.folder import RunFolder
 from lm_zoo.runs.messages import log
 from lm_zoo.training.batches import Batch
 from lm_zoo.training.classifier import Classifier
 from lm_zoo.training.hardware import autocast, fastest_precision
-from lm_zoo.training.language_model import LanguageModel, pick
+from lm_zoo.training.language_model import LanguageModel
 from lm_zoo.training.module import ZooModule
 
 _DEFAULT_TOKENS = 500
@@ -217,7 +218,7 @@ class TrainedModel:
         """Computed in fp32 and summed in float64: with less, most variants of a protein would tie."""
         totals = np.zeros(len(documents))
         for batch in self._batches(documents):
-            picked = pick(self.module.logits(batch).log_softmax(-1), batch.targets) * batch.weights
+            picked = -token_losses(self.module.logits(batch), batch.targets) * batch.weights
             np.add.at(totals, batch.documents[batch.packing.row].cpu().numpy(), picked.cpu().double().numpy())
         return totals
 

@@ -11,7 +11,7 @@ def confusion_picture(matrix: list[list[int]], classes: list[str]) -> np.ndarray
     """(height, width, RGB), shaded by the share of each true class."""
     counts = np.array(matrix)
     shares = counts / np.maximum(1, counts.sum(1, keepdims=True))
-    side = min(9, 2.5 + 0.4 * len(classes))
+    side = min(9, max(3, len(classes) / 2))  # inches; TensorBoard shows 300 pixels without scaling
     figure = Figure(figsize=(side, side), layout="tight")
     axes = figure.subplots()
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)

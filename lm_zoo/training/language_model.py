@@ -3,24 +3,14 @@
 import math
 from typing import Any
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from lm_zoo.data.documents import Documents
 from lm_zoo.layers.attention import Cache
+from lm_zoo.layers.token_loss import token_losses
 from lm_zoo.training.batches import Batch
 from lm_zoo.training.module import Sums, ZooModule
-
-
-def training_log_probabilities(logits: Tensor) -> Tensor:
-    """Left in bf16 on a CPU, where a float32 copy of the logits would cost more than the layer that made them."""
-    return logits.log_softmax(-1, dtype=None if logits.is_cpu else torch.float32)
-
-
-def pick(log_probabilities: Tensor, targets: Tensor) -> Tensor:
-    """(tokens, vocabulary), (tokens,) -> (tokens,) in float32."""
-    return log_probabilities.gather(-1, targets[:, None]).squeeze(-1).float()
 
 
 def token_sums(logits: Tensor, batch: Batch) -> Sums:
@@ -64,7 +54,7 @@ class LanguageModel(ZooModule):
         return self.spec.max_length
 
     def loss_sums(self, batch: Any) -> Sums:
-        return {"loss": -(pick(training_log_probabilities(self.logits(batch)), batch.targets) * batch.weights).sum()}
+        return {"loss": (token_losses(self.logits(batch), batch.targets) * batch.weights).sum()}
 
     def measure(self, batch: Batch) -> Sums:
         return token_sums(self.logits(batch), batch)

@@ -44,7 +44,7 @@ class RunLogger(Logger):
 
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         """Only this run's values. TensorBoard then derives the columns from all runs, and drops none."""
-        values = {key: value if isinstance(value, int | float) else str(value) for key, value in params.items()}
+        values = {key: value if type(value) in (int, float) else str(value) for key, value in params.items()}
         _, start, _ = summary.hparams(values, {})
         self.experiment._get_file_writer().add_summary(start)
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from lm_zoo.layers.attention import attend
 from lm_zoo.layers.dropout import dropout
 from lm_zoo.layers.packing import Packing
+from lm_zoo.layers.token_loss import token_losses
 
 
 @pytest.mark.parametrize("p", [0.05, 0.3, 0.9])
@@ -45,3 +46,12 @@ def test_packing_maps_each_row_by_itself(lengths, static):
         row.sum() for row in rows
     ]
     assert len(flat) <= total * (1.25 if static else 1.0625)
+
+
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+def test_token_losses_and_their_gradient_equal_the_divergence_from_the_soft_target(smoothing):
+    logits, targets, weights = torch.randn(5, 7, requires_grad=True), torch.randint(7, (5,)), torch.rand(5)
+    soft = torch.full((5, 7), smoothing / 6).scatter(1, targets[:, None], 1 - smoothing)
+    losses = token_losses(logits, targets, smoothing), F.kl_div(logits.log_softmax(-1), soft, reduction="none").sum(-1)
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(*(torch.autograd.grad(loss @ weights, logits) for loss in losses))

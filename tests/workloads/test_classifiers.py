@@ -150,15 +150,6 @@ def test_no_held_out_text_or_label_reaches_stage_one(tiny, tmp_path):
     torch.testing.assert_close(one, other, rtol=0, atol=0)
 
 
-def test_smoothed_loss_is_the_divergence_from_the_soft_target():
-    from lm_zoo.workloads.latent_sentiment.module import smoothed_divergence
-
-    logits, targets = torch.randn(5, 7), torch.randint(7, (5,))
-    soft = torch.full((5, 7), 0.1 / 6).scatter(1, targets[:, None], 0.9)
-    expected = F.kl_div(logits.log_softmax(-1), soft, reduction="none").sum(-1)
-    torch.testing.assert_close(smoothed_divergence(logits, targets, 0.1), expected)
-
-
 def test_transfer_swaps_the_word_that_carries_the_class(trained, data):
     wider = "model.width=32", "model.word_code=16", "model.dropout=0", "optimizer.lr=0.01", "data.batch_size=20"
     model = lm_zoo.load(trained("latent_sentiment", *LEARNED, *wider).path)

@@ -101,7 +101,8 @@ def test_memory_solves_a_copy_task_whose_lag_exceeds_the_segment(memory, solves,
     rng = random.Random(0)
     lines = [f"{rng.randrange(1000):03}{(letter := rng.choice('abcd'))}........>{letter}" for _ in range(1500)]
     (tmp_path / "copy.txt").write_text("\n".join(lines))
-    overrides = "hardware=cpu data.document=line model.layers=1 model.mix=0 model.width=32 data.max_length=8 trainer.max_steps=150"
+    overrides = "hardware=cpu data.document=line model.layers=1 model.mix=0 model.width=32 data.max_length=8"
+    overrides += " trainer.max_steps=150"
     run = train(
         tmp_path / "run",
         *overrides.split(),

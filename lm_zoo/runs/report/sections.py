@@ -81,7 +81,7 @@ def _baselines(ranking: Ranking) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {}
     for run in ranking.runs:
         for name, value in run.numbers.items():
-            if name.startswith("baseline/") and _comparable(ranking, name):
+            if name.startswith("baseline/") and name != "baseline/order" and _comparable(ranking, name):
                 found.setdefault(name, set()).add(f"{value:.4f}")
     return found
 

@@ -7,8 +7,9 @@ from torch import Tensor
 
 from lm_zoo.config.checking import refuse
 from lm_zoo.config.schema import Config
+from lm_zoo.layers.token_loss import token_losses
 from lm_zoo.training.batches import Batch
-from lm_zoo.training.language_model import LanguageModel, pick, training_log_probabilities
+from lm_zoo.training.language_model import LanguageModel
 from lm_zoo.training.module import Sums
 from lm_zoo.training.spec import ModelSpec
 from lm_zoo.workloads.gated_xl.config import GatedXLConfig
@@ -48,8 +49,8 @@ class GatedXLModule(LanguageModel):
         segment = self.network(batch.tokens, batch.history, self.memory.index_select(1, batch.lanes))
         self.memory.index_copy_(1, batch.lanes, segment.memory)
         targets = batch.targets.flatten()
-        picked = pick(training_log_probabilities(self.network.head(segment.hidden.flatten(0, 1))), targets)
-        sums = {"loss": -(picked * batch.weights.flatten() * self.token_weights[targets]).sum()}
+        losses = token_losses(self.network.head(segment.hidden.flatten(0, 1)), targets)
+        sums = {"loss": (losses * batch.weights.flatten() * self.token_weights[targets]).sum()}
         if self.config.peak_penalty:
             # A query with a single key has a peak of 1 whatever the model does.
             counted = (batch.weights * (batch.history > 0))[:, None]

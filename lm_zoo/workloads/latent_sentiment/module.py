@@ -1,6 +1,5 @@
 """Two fits in one run: train the auto-encoder, then freeze it and train the classifier on its latents."""
 
-import math
 from typing import Any
 
 import torch
@@ -9,26 +8,16 @@ from torch import Tensor
 
 from lm_zoo.config.schema import Config
 from lm_zoo.data.documents import Documents
+from lm_zoo.layers.token_loss import token_losses
 from lm_zoo.training.batches import Batch
 from lm_zoo.training.classifier import Classifier
-from lm_zoo.training.language_model import pick, token_sums, training_log_probabilities
+from lm_zoo.training.language_model import token_sums
 from lm_zoo.training.module import Sums
 from lm_zoo.training.spec import ModelSpec
 from lm_zoo.workloads.latent_sentiment import transfer
 from lm_zoo.workloads.latent_sentiment.config import AUTOENCODER, CLASSIFIER, STAGES, LatentSentimentConfig
 from lm_zoo.workloads.latent_sentiment.datamodule import LatentBatch, LatentSentimentDataModule
 from lm_zoo.workloads.latent_sentiment.network import LatentSentiment
-
-
-def smoothed_divergence(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:
-    """KL(soft target ‖ model) of each token, with 1 − smoothing on the true word and the rest spread evenly."""
-    log_probabilities = training_log_probabilities(logits)
-    true = pick(log_probabilities, targets)
-    if not smoothing:
-        return -true
-    other = smoothing / (logits.size(-1) - 1)
-    entropy = -(1 - smoothing) * math.log(1 - smoothing) - smoothing * math.log(other)
-    return -(1 - smoothing - other) * true - other * log_probabilities.sum(-1).float() - entropy
 
 
 class LatentSentimentModule(Classifier):
@@ -82,7 +71,7 @@ class LatentSentimentModule(Classifier):
         if self.stage == CLASSIFIER:
             return super().loss_sums(batch)
         logits, latent = self._reconstruct(batch)
-        sums = {"loss": (smoothed_divergence(logits, batch.targets, self.config.label_smoothing) * batch.weights).sum()}
+        sums = {"loss": (token_losses(logits, batch.targets, self.config.label_smoothing) * batch.weights).sum()}
         if self.config.label_loss:
             sums["label"] = self.weighted_loss(self.network.head(latent), batch.labels)
         return sums
