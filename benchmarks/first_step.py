@@ -1,4 +1,4 @@
-"""A callback that prints when the imports ended and when the first step began."""
+"""Prints when it was imported, which is just after the model is built, and when the first step began."""
 
 import time
 from typing import Any

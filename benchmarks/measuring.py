@@ -29,7 +29,7 @@ def run_module(module: str, *arguments: Any, **variables: str) -> Process:
         start = time.perf_counter()
         done = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
         if done.returncode:
-            sys.exit(f"{module} {arguments} failed:\n{done.stderr[-3000:]}")
+            raise RuntimeError(f"{module} {arguments} failed:\n{done.stderr[-3000:]}")
         return Process(time.perf_counter() - start, int(peak.read()) / 1e6, done.stdout)
 
 

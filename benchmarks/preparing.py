@@ -57,4 +57,4 @@ def main() -> None:
         start = time.time()
         imported, stepping = map(float, run_module("lm_zoo", "train", "experiment=gxl_text", *clock).output.split()[:2])
         print(f"The first step of `gxl_text` begins {stepping - start:.1f} s after the command, ", end="")
-        print(f"and {stepping - imported:.2f} s after its imports.")
+        print(f"and {stepping - imported:.2f} s after the imports and the model.")

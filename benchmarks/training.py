@@ -79,7 +79,11 @@ def main() -> None:
             row("", "lm_zoo, CUDA graphs", f"{speed:,.0f}", "", "", f"{memory:.1f} GB")
         for way, name in WAYS.items():
             if way != "trainer" or experiment == "gpt2_original":
-                theirs, warm_up, memory = peer(experiment, way)
+                try:
+                    theirs, warm_up, memory = peer(experiment, way)
+                except RuntimeError as error:  # not every network compiles
+                    row("", name, f"fails: {str(error).splitlines()[-1]}", "", "", "")
+                    continue
                 ratios[name].append(speed / theirs)
                 row("", name, f"{theirs:,.0f}", f"{speed / theirs:.2f}×", f"{warm_up:.0f} s", f"{memory:.1f} GB")
         limit = rate / operations_per_token(experiment)

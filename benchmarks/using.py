@@ -37,7 +37,7 @@ def equal_gpt2(model: Any) -> Any:
     width, vocab_size = model.spec.options["width"], model.spec.vocab_size
     layers = round((model.run.results()["parameters"] - 2 * vocab_size * width) / (12 * width**2))
     config = transformers.GPT2Config(
-        vocab_size, n_embd=width, n_layer=max(1, layers), n_head=model.spec.options["heads"]
+        vocab_size=vocab_size, n_embd=width, n_layer=max(1, layers), n_head=model.spec.options["heads"]
     )
     return transformers.GPT2LMHeadModel(config).to(model.device).eval()
 

@@ -107,8 +107,8 @@ def load_documents(corpus: Corpus, tokenizer: Tokenizer, cut_at: int | None) -> 
     return {
         counts.stem: Documents(
             np.asarray(np.memmap(counts.with_suffix(".bin"), dtype, mode="r")),
-            np.load(counts.with_suffix(".bounds.npy")),
-            np.load(counts.with_suffix(".labels.npy")),
+            np.asarray(np.load(counts.with_suffix(".bounds.npy"), mmap_mode="r")),
+            np.asarray(np.load(counts.with_suffix(".labels.npy"), mmap_mode="r")),
             **json.loads(counts.read_bytes()),
         )
         for counts in sorted(folder.glob("*.json"))

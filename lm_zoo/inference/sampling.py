@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from lm_zoo.config.checking import refuse
-from lm_zoo.data.tokenizers import END, PAD, START, UNKNOWN
-from lm_zoo.layers.attention import Cache
+from lm_zoo.data.tokenizers import END, START
+from lm_zoo.layers.cache import Cache
 from lm_zoo.training.language_model import LanguageModel
 
 _ROWS_AT_ONCE = 256
@@ -41,7 +41,7 @@ class Sampler:
         return torch.zeros_like(kept).scatter_(1, order, kept / kept.sum(-1, keepdim=True))
 
     def choose(self, logits: Tensor, generator: torch.Generator) -> Tensor:
-        logits[:, [PAD, UNKNOWN, START]] = -torch.inf
+        logits[:, :END] = -torch.inf  # the special tokens before it: padding, unknown and start
         if not self.temperature:
             return logits.argmax(-1)
         # One draw for each row; torch.multinomial would make one for each word of the vocabulary.
@@ -59,7 +59,7 @@ def sample(
     longest = module.longest_generation
     for first in range(0, len(prompts), _ROWS_AT_ONCE):
         rows = list(range(first, min(len(prompts), first + _ROWS_AT_ONCE)))
-        cache: Cache = {}
+        cache = Cache()
         tokens, position = [START] * len(rows), 0
         while rows and position != longest:
             logits = module.next_logits(torch.tensor(tokens, device=module.device), position, cache)
@@ -72,7 +72,7 @@ def sample(
                 if tokens[i] != END and len(continuations[row]) < max_tokens:
                     going.append(i)
             if len(going) < len(rows):  # finished rows cost nothing more
-                cache = {key: value[going] for key, value in cache.items()}
+                cache.keep_rows(going)
                 rows, tokens = [rows[i] for i in going], [tokens[i] for i in going]
             position += 1
     return continuations

@@ -1,16 +1,12 @@
 """Scaled dot-product attention, by whichever route is fastest on the device."""
 
 import math
-from collections.abc import Hashable
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from lm_zoo.layers.dropout import dropout
-
-# What a network remembers while it generates. Every tensor has the batch as its first dimension.
-Cache = dict[Hashable, Tensor]
 
 _SMALL_SCORES = 512 * 512
 
@@ -55,13 +51,6 @@ def merge_heads(x: Tensor) -> Tensor:
 def split_qkv(x: Tensor, heads: int, parts: int = 3) -> tuple[Tensor, ...]:
     """(..., length, parts * heads * size) -> `parts` tensors (..., heads, length, size)"""
     return split_heads(x, parts * heads).chunk(parts, -3)
-
-
-def remember(cache: Cache, key: Hashable, new: Tensor, keep: int | None = None) -> Tensor:
-    """Append `new` (..., length, size) to what the cache holds, and return the last `keep` positions."""
-    joined = torch.cat([cache[key], new], -2) if key in cache else new
-    cache[key] = joined if keep is None else joined[..., max(0, joined.size(-2) - keep) :, :]
-    return cache[key]
 
 
 def with_preceding(chunks: Tensor, count: int) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lm_zoo.layers.attention import Cache, remember
+from lm_zoo.layers.cache import Cache
 
 
 class CausalMix(nn.Module):
@@ -26,5 +26,5 @@ class CausalMix(nn.Module):
 
     def step(self, x: Tensor, cache: Cache) -> Tensor:
         """x: (batch, width), the next token of every row."""
-        before = remember(cache, self, x[:, None], len(self.taps) + 1)[:, :-1].flip(1)
+        before = cache.append(self, x[:, None], len(self.taps) + 1)[:, :-1].flip(1)
         return x + (before * self.taps[: before.size(1)]).sum(1)

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from lm_zoo.data.documents import Documents
-from lm_zoo.layers.attention import Cache
+from lm_zoo.layers.cache import Cache
 from lm_zoo.layers.token_loss import token_losses
 from lm_zoo.training.batches import Batch
 from lm_zoo.training.module import Sums, ZooModule

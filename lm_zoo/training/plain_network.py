@@ -5,7 +5,7 @@ import inspect
 from torch import Tensor, nn
 
 from lm_zoo.config.checking import refuse, unknown_key
-from lm_zoo.layers.attention import Cache, remember
+from lm_zoo.layers.cache import Cache
 from lm_zoo.training.batches import Batch
 from lm_zoo.training.language_model import LanguageModel
 from lm_zoo.training.spec import ModelSpec
@@ -29,4 +29,4 @@ class PlainLanguageModel(LanguageModel):
         return self.hidden(batch)
 
     def next_logits(self, tokens: Tensor, position: int, cache: Cache) -> Tensor:
-        return self.network(remember(cache, self, tokens[:, None, None]).squeeze(-1))[:, -1]
+        return self.network(cache.append(self, tokens[:, None, None]).squeeze(-1))[:, -1]

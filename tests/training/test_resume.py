@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import time
 
 import pandas as pd
 import pytest
@@ -74,6 +75,7 @@ def test_after_a_kill_the_logs_have_no_gaps_or_repeats(tiny, trained, tmp_path):
         ).returncode
         == -9
     )
+    time.sleep(1)  # event files are ordered by the second; a real resume takes longer than that to start
     run = train(tmp_path, *tiny("gated_xl"), *overrides)
     assert_same_weights(trained("gated_xl", *overrides), run)
     assert list(curves(run).step) == list(range(1, 15))

@@ -11,6 +11,7 @@ from lm_zoo.data.documents import encode
 from lm_zoo.data.tokenizers import END, PAD, START, UNKNOWN
 from lm_zoo.inference.sampling import Sampler, sample
 from lm_zoo.inference.trained_model import TrainedModel
+from lm_zoo.layers.cache import Cache
 from lm_zoo.runs.folder import RunFolder
 from tests.helpers import LANGUAGE_MODELS, random_language_model, train
 
@@ -72,7 +73,7 @@ def test_a_document_scores_the_same_alone_and_in_any_batch(module):
 def test_cached_logits_equal_uncached(module):
     texts = [text(50, seed) for seed in range(3)]
     tokens = torch.from_numpy(encode(texts, module.spec.tokenizer).tokens).long().view(3, -1)[:, :-1]
-    cache = {}
+    cache = Cache()
     stepped = torch.stack([module.next_logits(tokens[:, t], t, cache) for t in range(51)], 1)
     torch.testing.assert_close(stepped, torch.stack([logits_of(module, each) for each in texts]), rtol=1e-4, atol=1e-4)
 

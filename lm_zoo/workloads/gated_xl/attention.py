@@ -15,7 +15,7 @@ class Geometry(NamedTuple):
     """What all layers share about S queries that are the last of K keys."""
 
     visible: Tensor | None  # (batch, 1, S, K); None shows every key
-    distance: Tensor  # (S, K), from query back to key; 0 for keys in the future
+    distance: Tensor | None  # (S, K), from query back to key; 0 for keys in the future
     code: Tensor  # rotary: (K, head size / 2) by key; relative: (K, width) by distance
 
     @classmethod
@@ -33,6 +33,14 @@ class Geometry(NamedTuple):
             code = torch.stack([turn.sin(), turn.cos()], -1).flatten(1)
         return cls(visible, distance.clamp(min=0), code)
 
+    @classmethod
+    def of_step(cls, config: GatedXLConfig, position: int, keys: int, device: torch.device) -> "Geometry":
+        """For one query. Cached keys were turned by their place in the whole text, so this one is too."""
+        if config.positions == "relative":
+            return cls.of(config, 1, keys, None, device)
+        code = rotations(torch.tensor([position], dtype=torch.float64), config.width // config.heads)
+        return cls(None, None, code.to(device, torch.complex64))
+
 
 class Attention(nn.Module):
     def __init__(self, config: GatedXLConfig) -> None:
@@ -48,16 +56,15 @@ class Attention(nn.Module):
             self.content_bias = nn.Parameter(torch.randn(self.heads, 1, size) * 0.05)  # u
             self.position_bias = nn.Parameter(torch.randn(self.heads, 1, size) * 0.05)  # w
 
-    def keys_and_values(self, h: Tensor) -> tuple[Tensor, Tensor]:
+    def keys_and_values(self, h: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor]:
         """(batch, K, width) -> two of (batch, heads, K, size)"""
         k, v = split_qkv(self.key_value(h), self.heads, 2)
-        return self._normalized(k), v
+        return self._placed(k, geometry), v
 
     def forward(self, h: Tensor, k: Tensor, v: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor | None]:
         """The output (batch, S, width) and, with relative positions, the weights (batch, heads, S, K)."""
-        q = self._normalized(split_heads(self.query(h), self.heads))
-        if self.position is None:
-            q, k = rotate(q, geometry.code[-q.size(2) :]), rotate(k, geometry.code)
+        q = self._placed(split_heads(self.query(h), self.heads), geometry)
+        if self.position is None or geometry.distance is None:
             return self.out(merge_heads(attend(q, k, v, geometry.visible, scale=self.scale))), None
         r = split_heads(self.position(geometry.code), self.heads)  # (heads, K, size)
         by_distance = torch.einsum("bhsd,hkd->bhsk", (q + self.position_bias) * self.scale, r)
@@ -68,6 +75,8 @@ class Attention(nn.Module):
         weights = scores.softmax(-1)
         return self.out(merge_heads(weights @ v)), weights
 
-    def _normalized(self, x: Tensor) -> Tensor:
-        """QK-norm: it bounds the scores, which lets the model train at a high rate."""
-        return F.layer_norm(x, x.shape[-1:]).to(x.dtype) if self.normalizes else x
+    def _placed(self, x: Tensor, geometry: Geometry) -> Tensor:
+        """Queries or keys of the last positions, after QK-norm and rotary positions where those are on."""
+        if self.normalizes:  # it bounds the scores, which lets the model train at a high rate
+            x = F.layer_norm(x, x.shape[-1:]).to(x.dtype)
+        return rotate(x, geometry.code[-x.size(2) :]) if self.position is None else x

@@ -21,7 +21,7 @@ class OutputGate(nn.Module):
         self.bias = nn.Parameter(torch.full((width,), bias))
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
-        return x + torch.sigmoid(nn.functional.linear(x, self.opening.weight, -self.bias)) * y
+        return x + nn.functional.linear(x, self.opening.weight, -self.bias).sigmoid_() * y
 
 
 class GRUGate(nn.Module):

@@ -6,9 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lm_zoo.layers.attention import Cache, remember, with_preceding
+from lm_zoo.layers.attention import with_preceding
+from lm_zoo.layers.cache import Cache
 from lm_zoo.layers.causal_mix import CausalMix
-from lm_zoo.layers.dropout import Dropout
+from lm_zoo.layers.dropout import Dropout, dropout
 from lm_zoo.layers.init import keras_init
 from lm_zoo.workloads.gated_xl.attention import Attention, Geometry
 from lm_zoo.workloads.gated_xl.config import GatedXLConfig
@@ -23,7 +24,7 @@ class Block(nn.Module):
         self.attention = Attention(config)
         self.up, self.down = nn.Linear(width, inner, bias=original), nn.Linear(inner, width, bias=original)
         self.activation = nn.GELU("tanh") if original else _squared_relu
-        self.finish = nn.Sequential(nn.GELU("tanh") if original else nn.Identity(), Dropout(config.dropout))
+        self.gelu_outputs, self.dropout = original, config.dropout
         self.attention_gate = GATES[config.gate](width, config.gate_bias)
         self.feed_forward_gate = GATES[config.gate](width, config.gate_bias)
         self.apply(keras_init)
@@ -34,18 +35,21 @@ class Block(nn.Module):
     def forward(self, x: Tensor, memory: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor | None]:
         """x: (batch, S, width); memory: (batch, M, width). Also returns the attention weights, if there are any."""
         h = self.attention_norm(x)
-        k, v = self.attention.keys_and_values(torch.cat([self.attention_norm(memory), h], 1))
+        k, v = self.attention.keys_and_values(torch.cat([self.attention_norm(memory), h], 1), geometry)
         y, weights = self.attention(h, k, v, geometry)
-        return self._feed_forward(self.attention_gate(x, self.finish(y))), weights
+        return self._feed_forward(self.attention_gate(x, self._finish(y))), weights
 
-    def step(self, x: Tensor, geometry: Geometry, cache: Cache) -> Tensor:
-        h, keys = self.attention_norm(x), geometry.distance.size(1)
-        k, v = self.attention.keys_and_values(h)
-        y, _ = self.attention(h, remember(cache, (self, "k"), k, keys), remember(cache, (self, "v"), v, keys), geometry)
-        return self._feed_forward(self.attention_gate(x, self.finish(y)))
+    def step(self, x: Tensor, geometry: Geometry, keys: int, cache: Cache) -> Tensor:
+        h = self.attention_norm(x)
+        k, v = self.attention.keys_and_values(h, geometry)
+        y, _ = self.attention(h, cache.append((self, "k"), k, keys), cache.append((self, "v"), v, keys), geometry)
+        return self._feed_forward(self.attention_gate(x, self._finish(y)))
+
+    def _finish(self, y: Tensor) -> Tensor:
+        return dropout(F.gelu(y, approximate="tanh") if self.gelu_outputs else y, self.dropout * self.training)
 
     def _feed_forward(self, x: Tensor) -> Tensor:
-        return self.feed_forward_gate(x, self.finish(self.down(self.activation(self.up(self.feed_forward_norm(x))))))
+        return self.feed_forward_gate(x, self._finish(self.down(self.activation(self.up(self.feed_forward_norm(x))))))
 
 
 def _squared_relu(x: Tensor) -> Tensor:
@@ -106,11 +110,12 @@ class GatedXL(nn.Module):
 
     def step(self, tokens: Tensor, position: int, cache: Cache) -> Tensor:
         """(batch,) -> (batch, width)"""
-        geometry = Geometry.of(self.config, 1, int(self._reach(torch.tensor(position))) + 1, None, tokens.device)
+        keys = 1 + min(position, position % self.segment + self.config.memory, self.window)  # as in `_reach`
+        geometry = Geometry.of_step(self.config, position, keys, tokens.device)
         x = self.embedding(tokens) * self.config.width**0.5
         x = (self.mix.step(x, cache) if self.mix else x)[:, None]
         for block in self.blocks:
-            x = block.step(x, geometry, cache)  # type: ignore[operator]
+            x = block.step(x, geometry, keys, cache)  # type: ignore[operator]
         return x[:, 0]
 
     def _reach(self, positions: Tensor) -> Tensor:

@@ -4,7 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lm_zoo.layers.attention import Cache, attend, merge_heads, remember, split_qkv
+from lm_zoo.layers.attention import attend, merge_heads, split_qkv
+from lm_zoo.layers.cache import Cache
 from lm_zoo.layers.dropout import Dropout
 from lm_zoo.layers.packing import Grid, Packing
 from lm_zoo.layers.positions import angles
@@ -47,7 +48,7 @@ class Layer(nn.Module):
     def step(self, x: Tensor, latent: Tensor, cache: Cache) -> Tensor:
         """x, latent: (batch, width)"""
         q, k, v = split_qkv(self.project(x)[:, None], self.heads)
-        mixed = attend(q, remember(cache, (self, "k"), k), remember(cache, (self, "v"), v))
+        mixed = attend(q, cache.append((self, "k"), k), cache.append((self, "v"), v))
         x = x + self.out(merge_heads(mixed)[:, 0]) + self.read_latent(latent)
         return x + self.feed_forward(x)
 

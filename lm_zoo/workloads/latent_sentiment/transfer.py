@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from lm_zoo.data.documents import Documents
 from lm_zoo.data.tokenizers import END, PAD, START
-from lm_zoo.layers.attention import Cache
+from lm_zoo.layers.cache import Cache
 from lm_zoo.workloads.latent_sentiment.network import AutoEncoder, LatentSentiment
 
 _ROWS_AT_ONCE = 256
@@ -74,7 +74,7 @@ def _decode(autoencoder: AutoEncoder, latents: Tensor, sources: list[np.ndarray]
         coded = torch.from_numpy(padded).to(latents.device)
         tokens = torch.full((len(rows),), START, device=latents.device)
         ended = torch.zeros_like(tokens, dtype=torch.bool)
-        cache: Cache = {}
+        cache = Cache()
         columns = []
         for position in range(longest - 2):
             logits = autoencoder.step(tokens, coded[:, position], position, latents[rows], cache)

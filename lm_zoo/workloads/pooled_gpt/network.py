@@ -4,7 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lm_zoo.layers.attention import Cache, attend, merge_heads, remember, split_qkv
+from lm_zoo.layers.attention import attend, merge_heads, split_qkv
+from lm_zoo.layers.cache import Cache
 from lm_zoo.layers.causal_mix import CausalMix
 from lm_zoo.layers.dropout import Dropout
 from lm_zoo.layers.init import keras_init
@@ -34,11 +35,12 @@ class PooledAttention(nn.Module):
 
     def step(self, e: Tensor, position: int, cache: Cache) -> Tensor:
         """(batch, width) -> (batch, width)"""
-        window = remember(cache, (self, "window"), e[:, None], self.pool)
+        window = cache.append((self, "window"), e[:, None], self.pool)
         if position % self.pool == 0:
             q, k, v = self._project(window.sum(1, keepdim=True) / self.pool, starts_row=position == 0)
-            cache[self] = self._finish(attend(q, remember(cache, (self, "k"), k), remember(cache, (self, "v"), v)))
-        return cache[self][:, 0]
+            mixed = attend(q, cache.append((self, "k"), k), cache.append((self, "v"), v))
+            cache.append(self, self._finish(mixed), 1)
+        return cache.latest(self)
 
     def _project(self, pooled: Tensor, starts_row: bool) -> tuple[Tensor, ...]:
         qkv = self.project(pooled)

@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lm_zoo.layers.attention import Cache, as_bias, attend, merge_heads, remember, split_qkv, with_preceding
+from lm_zoo.layers.attention import as_bias, attend, merge_heads, split_qkv, with_preceding
+from lm_zoo.layers.cache import Cache
 from lm_zoo.layers.packing import Grid, Packing
 from lm_zoo.workloads.reformer.config import ReformerConfig
 
@@ -60,7 +61,7 @@ class ExactAttention(nn.Module):
 
     def mix_step(self, parts: tuple[Tensor, ...], position: int, cache: Cache) -> Tensor:
         (q, k, v), keep = parts, self._keys_seen(position)
-        return attend(q, remember(cache, (self, "k"), k, keep), remember(cache, (self, "v"), v, keep))
+        return attend(q, cache.append((self, "k"), k, keep), cache.append((self, "v"), v, keep))
 
     def _keys_seen(self, position: int) -> int:
         return position + 1
@@ -145,8 +146,8 @@ class LSHAttention(ExactAttention):
 
     def mix_step(self, parts: tuple[Tensor, ...], position: int, cache: Cache) -> Tensor:
         q, v = parts
-        keys, values = remember(cache, (self, "k"), _unit(q)), remember(cache, (self, "v"), v)
-        buckets = remember(cache, (self, "bucket"), self.buckets(q)[..., None])[..., 0].transpose(0, 1)
+        keys, values = cache.append((self, "k"), _unit(q)), cache.append((self, "v"), v)
+        buckets = cache.append((self, "bucket"), self.buckets(q)[..., None])[..., 0].transpose(0, 1)
         same = buckets[..., :-1] == buckets[..., -1:]  # (rounds, batch, heads, position)
         earlier = same & (same.flip(-1).cumsum(-1).flip(-1) <= self.config.chunk)
         alone = ~earlier.any(-1, keepdim=True)

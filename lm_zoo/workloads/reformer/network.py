@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from lm_zoo.layers.attention import Cache
+from lm_zoo.layers.cache import Cache
 from lm_zoo.layers.causal_mix import CausalMix
 from lm_zoo.layers.dropout import Dropout
 from lm_zoo.layers.packing import Packing
