@@ -153,4 +153,5 @@ def main(argv: list[str]) -> int | None:
 
 
 def run() -> NoReturn:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     exit_after(lambda: main(sys.argv[1:]))

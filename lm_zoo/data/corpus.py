@@ -13,7 +13,7 @@ from lm_zoo.data import splits, twins
 from lm_zoo.data.cache import cached
 from lm_zoo.data.datasets import hash_files
 from lm_zoo.data.gathering import Gathered, gather, read_options
-from lm_zoo.data.labels import class_numbers, learn_classes
+from lm_zoo.data.labels import class_numbers, learn_classes, stray_label
 from lm_zoo.data.splits import DROPPED, PARTS, TEST, TRAIN, UNLABELLED, VAL
 from lm_zoo.data.text_store import TextStore
 from lm_zoo.errors import UserError
@@ -84,7 +84,14 @@ def _build(data: DataConfig, paths: dict[str, str], files_hash: str, folder: Pat
 
 
 def _number_labels(found: Gathered, source: str) -> tuple[list[str], np.ndarray]:
-    classes = learn_classes(found.labels[: int((found.parts == TRAIN).sum())], source)
+    training = found.labels[: np.count_nonzero(found.parts == TRAIN)]
+    classes = learn_classes(training, source)
+    if stray := stray_label(training):
+        row = training.index(stray)
+        raise UserError(
+            f"{found.files[found.file_numbers[row]]}, row {found.places[row]}: the label {stray[:40]!r} occurs once "
+            "and does not fit the other labels, which are numbers. Is it a total or a slip? Correct it or empty it."
+        )
     numbers = np.full(len(found.parts), -1, np.int32)
     for file_number, file in enumerate(found.files):
         rows = np.flatnonzero(found.file_numbers[: len(found.labels)] == file_number)

@@ -1,6 +1,7 @@
 """Learn the class list from the labels as the user typed them."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -35,6 +36,20 @@ def learn_classes(labels: list[str], source: str) -> list[str]:
             "not classes. Choose another data.label_column, or group them into classes first."
         )
     return sorted(classes, key=float) if values else classes
+
+
+def stray_label(labels: list[str]) -> str | None:
+    """Among ratings, a lone label that is no number or lies far off the scale: a total, or a slip."""
+    counts = Counter(labels)
+    usual = numeric_values([label for label, count in counts.items() if count > 1])
+    if not usual or len(usual) < 2:
+        return None
+    reach = 3 * (max(usual) - min(usual))
+    for label in counts:
+        value = numeric_values([label])
+        if not value or not min(usual) - reach <= value[0] <= max(usual) + reach:
+            return label
+    return None
 
 
 def class_numbers(labels: Sequence[str], classes: Sequence[str], file: object, places: Sequence[int]) -> list[int]:

@@ -124,6 +124,8 @@ def test_a_book_is_held_out_in_evenly_spaced_blocks(tmp_path):
     [
         (["text,label", *(f"text {i},same" for i in range(30))], [], "every row has the label 'same'"),
         (["text,label", *(f"text {i},{i / 7:.3f}" for i in range(60))], [], "continuous"),
+        (["text,label", *(f"text {i},{i % 5}" for i in range(30)), "Total,60"], [], "row 32: the label '60' occurs"),
+        (["text,label", "slip,about 2", *(f"text {i},{i % 5}" for i in range(30))], [], "row 2: the label 'about 2'"),
         (["text,label", "one text,a", "other text,b"], [], "too little data"),
         (["text,label", *(f"text {i},{i % 2}" for i in range(30))], ["data.label_map={0: no}"], r"data\.label_map"),
         (
