@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from itertools import product
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -117,4 +118,6 @@ def _tfidf_scores(corpus: Corpus) -> dict[str, float]:
                 scores[_tag(part, "f1_macro")] = float(f1_score(labels[part], predicted, average="macro"))
                 scores[_tag(part, "majority")] = float((labels[part] == majority).mean())
             candidates.append(scores)
-    return max(candidates, key=lambda scores: scores["baseline/accuracy"])
+    # Each metric gets the setting that is best for it, so that neither comparison flatters the model.
+    for_accuracy, for_f1 = (max(candidates, key=itemgetter(f"baseline/{name}")) for name in ("accuracy", "f1_macro"))
+    return for_accuracy | {tag: value for tag, value in for_f1.items() if tag.endswith("f1_macro")}
