@@ -15,29 +15,29 @@ class Geometry(NamedTuple):
     """What all layers share about S queries that are the last of K keys."""
 
     visible: Tensor | None  # (batch, 1, S, K); None shows every key
-    distance: Tensor | None  # (S, K), from query back to key; 0 for keys in the future
-    code: Tensor  # rotary: (K, head size / 2) by key; relative: (K, width) by distance
+    distance: Tensor | None  # (S, K), from query back to key; meaningless where not visible
+    code: Tensor  # rotary: (K, head size / 2) by key; relative: (window + 1, width) by distance
 
     @classmethod
     def of(
-        cls, config: GatedXLConfig, queries: int, keys: int, reach: Tensor | None, device: torch.device
+        cls, config: GatedXLConfig, queries: int, keys: int, window: int, reach: Tensor | None, device: torch.device
     ) -> "Geometry":
-        """reach: (batch, S), how far back each query may look."""
+        """reach: (batch, S), how far back each query may look; at most `window`."""
         places = torch.arange(keys, device=device)
         distance = places[-queries:, None] - places
         visible = None if reach is None else ((distance >= 0) & (distance <= reach[..., None]))[:, None]
         if config.positions == "rotary":
             code = rotations(places, config.width // config.heads)
         else:
-            turn = angles(places, config.width)
+            turn = angles(places[: window + 1], config.width)
             code = torch.stack([turn.sin(), turn.cos()], -1).flatten(1)
-        return cls(visible, distance.clamp(min=0), code)
+        return cls(visible, distance.clamp(0, window), code)
 
     @classmethod
     def of_step(cls, config: GatedXLConfig, position: int, keys: int, device: torch.device) -> "Geometry":
         """For one query. Cached keys were turned by their place in the whole text, so this one is too."""
         if config.positions == "relative":
-            return cls.of(config, 1, keys, None, device)
+            return cls.of(config, 1, keys, keys, None, device)
         code = rotations(torch.tensor([position], dtype=torch.float64), config.width // config.heads)
         return cls(None, None, code.to(device, torch.complex64))
 
@@ -56,17 +56,26 @@ class Attention(nn.Module):
             self.content_bias = nn.Parameter(torch.randn(self.heads, 1, size) * 0.05)  # u
             self.position_bias = nn.Parameter(torch.randn(self.heads, 1, size) * 0.05)  # w
 
-    def keys_and_values(self, h: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor]:
-        """(batch, K, width) -> two of (batch, heads, K, size)"""
-        k, v = split_qkv(self.key_value(h), self.heads, 2)
+    def keys_and_values(self, h: Tensor, geometry: Geometry, earlier: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """(batch, S, width) -> two of (batch, heads, K, size). `earlier` comes from `project_memory`."""
+        projected = self.key_value(h)
+        k, v = split_qkv(projected if earlier is None else torch.cat([earlier, projected], 1), self.heads, 2)
         return self._placed(k, geometry), v
+
+    def project_memory(self, memory: Tensor, norm: nn.LayerNorm) -> Tensor:
+        """key_value(norm(memory)), with the norm's gain and bias folded into the weights.
+
+        Then nothing of the memory's size needs a gradient, which saves a third of this product's cost.
+        """
+        weight = self.key_value.weight
+        return F.linear(F.layer_norm(memory, memory.shape[-1:]), weight * norm.weight, F.linear(norm.bias, weight))
 
     def forward(self, h: Tensor, k: Tensor, v: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor | None]:
         """The output (batch, S, width) and, with relative positions, the weights (batch, heads, S, K)."""
         q = self._placed(split_heads(self.query(h), self.heads), geometry)
         if self.position is None or geometry.distance is None:
             return self.out(merge_heads(attend(q, k, v, geometry.visible, scale=self.scale))), None
-        r = split_heads(self.position(geometry.code), self.heads)  # (heads, K, size)
+        r = split_heads(self.position(geometry.code), self.heads)  # (heads, distances, size)
         by_distance = torch.einsum("bhsd,hkd->bhsk", (q + self.position_bias) * self.scale, r)
         scores = ((q + self.content_bias) * self.scale) @ k.mT
         scores = scores + by_distance.gather(-1, geometry.distance.expand_as(scores))

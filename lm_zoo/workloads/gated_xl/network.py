@@ -35,7 +35,7 @@ class Block(nn.Module):
     def forward(self, x: Tensor, memory: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor | None]:
         """x: (batch, S, width); memory: (batch, M, width). Also returns the attention weights, if there are any."""
         h = self.attention_norm(x)
-        k, v = self.attention.keys_and_values(torch.cat([self.attention_norm(memory), h], 1), geometry)
+        k, v = self.attention.keys_and_values(h, geometry, self.attention.project_memory(memory, self.attention_norm))
         y, weights = self.attention(h, k, v, geometry)
         return self._feed_forward(self.attention_gate(x, self._finish(y))), weights
 
@@ -84,7 +84,7 @@ class GatedXL(nn.Module):
         """
         length, remembered = history.size(1), memory.size(2)
         reach = history.clamp(max=self.window)
-        geometry = Geometry.of(self.config, length, remembered + length, reach, tokens.device)
+        geometry = Geometry.of(self.config, length, remembered + length, self.window, reach, tokens.device)
         x = self._embed(tokens, F.pad(history, (self.config.mix, 0)))[:, self.config.mix :]
         inputs, all_weights = [], []
         for block, its_memory in zip(self.blocks, memory, strict=True):
@@ -102,7 +102,9 @@ class GatedXL(nn.Module):
         size = self.segment
         filler, preceding = (0, -len(tokens) % size), -(-self.window // size)
         positions = F.pad(positions, filler).view(-1, size)
-        geometry = Geometry.of(self.config, size, (preceding + 1) * size, self._reach(positions), tokens.device)
+        geometry = Geometry.of(
+            self.config, size, (preceding + 1) * size, self.window, self._reach(positions), tokens.device
+        )
         x = self._embed(F.pad(tokens, filler).view(-1, size), positions)
         for block in self.blocks:
             x, _ = block(x, with_preceding(x, preceding)[:, :-size], geometry)
