@@ -30,7 +30,7 @@ def load_module(run: RunFolder, trust: Trust, any_stage: bool = False) -> ZooMod
             module.exported_network().load_state_dict(safetensors.torch.load_file(run.exported_weights))
             return module.eval()
         progress = load_best(module, run)
-    except (OSError, RuntimeError, safetensors.SafetensorError) as error:
+    except (OSError, RuntimeError, KeyError, safetensors.SafetensorError) as error:
         raise UserError(f"The weights in {run.path} are damaged or do not fit its config.yaml: {error}") from error
     if progress.stage != module.stages[-1] and not any_stage:
         raise UserError(f"{run.path} has no trained {module.stages[-1]} yet. Resume it.")

@@ -1,4 +1,5 @@
 import copy
+import functools
 
 import pandas as pd
 import pytest
@@ -9,7 +10,7 @@ from lm_zoo.cli.library import group_options
 from lm_zoo.cli.settings import settings
 from lm_zoo.training.optimizers import build_optimizer
 from lm_zoo.training.schedules import rate_factor
-from tests.helpers import WORKLOADS, train
+from tests.helpers import WORKLOADS, train, weights
 
 OPTIMIZERS, SCHEDULERS = group_options()["optimizer"], group_options()["scheduler"]
 
@@ -108,8 +109,6 @@ def test_muon_equals_torchs_muon_and_adamw():
 
 
 def test_gradients_are_clipped_as_torch_clips_them(tiny, tmp_path):
-    from tests.helpers import weights
-
     plain = (
         "optimizer=sgd",
         "optimizer.momentum=0",
@@ -121,3 +120,10 @@ def test_gradients_are_clipped_as_torch_clips_them(tiny, tmp_path):
         weights(train(tmp_path / rate, *tiny("pooled_gpt"), *plain, f"optimizer.lr={rate}")) for rate in ("1e-12", "2")
     )
     assert torch.cat([(moved[name] - still[name]).flatten() for name in still]).norm() == pytest.approx(0.02, rel=1e-3)
+
+
+def test_a_compiled_run_equals_an_eager_one_and_keeps_plain_keys(tiny, trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend="eager"))  # no C++ compiler
+    plain = "model.dropout=0", "trainer.max_steps=2"
+    compiled = train(tmp_path, *tiny("gated_xl"), *plain, "trainer.compile=true")
+    torch.testing.assert_close(weights(compiled), weights(trained("gated_xl", *plain)))
