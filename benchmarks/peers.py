@@ -1,12 +1,11 @@
-"""Train a peer on the batches that lm_zoo trains on, and print its speed as JSON.
+"""Train a peer on the batches that lm_zoo trains on, as a process for `benchmarks.training`.
 
 python -m benchmarks.peers EXPERIMENT plain|tuned|eager|trainer WARM_UP STEPS
 """
 
-import json
 import sys
 import tempfile
-import time
+from collections.abc import Callable
 from typing import Any
 
 import lightning
@@ -16,6 +15,7 @@ import transformers
 from torch import Tensor, nn
 
 from benchmarks.peer_networks import NETWORKS
+from benchmarks.stopwatch import Stopwatch
 from lm_zoo.cli.settings import settings
 from lm_zoo.data.plans import RowPlan
 from lm_zoo.data.prepared import prepare
@@ -35,7 +35,9 @@ def padded_batches(experiment: str, count: int, fully: bool) -> tuple[list[Batch
         chosen = RowPlan(len(train), rows, config.seed).rows(step)
         texts = [train[row][:longest] for row in chosen]
         if experiment == "gxl_original":
-            texts = list(train.tokens[step * rows * longest : (step + 1) * rows * longest].reshape(rows, longest))
+            texts = list(
+                train.tokens.take(np.arange(rows * longest) + step * rows * longest, mode="wrap").reshape(rows, -1)
+            )
         width = longest if fully else max(map(len, texts))
         tokens = np.stack([np.pad(text, (0, width - len(text))) for text in texts])
         arrays = tokens, [len(text) for text in texts], train.labels[chosen]
@@ -43,23 +45,17 @@ def padded_batches(experiment: str, count: int, fully: bool) -> tuple[list[Batch
     return batches, len(prepared.tokenizer), len(prepared.corpus.classes)
 
 
-def tick(clock: list[float]) -> None:
-    if DEVICE.type == "cuda":
-        torch.cuda.synchronize()
-    clock.append(time.perf_counter())
-
-
-def plain(network: nn.Module, batches: list[Batch], clock: list[float]) -> None:
+def plain(network: nn.Module, batches: list[Batch], tick: Callable[[], None]) -> None:
     optimizer = torch.optim.AdamW(network.to(DEVICE).parameters(), 1e-4)
     for batch in batches:
         optimizer.zero_grad()
         network(*(part.to(DEVICE) for part in batch)).backward()
         nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimizer.step()
-        tick(clock)
+        tick()
 
 
-def eager(network: nn.Module, batches: list[Batch], clock: list[float]) -> None:
+def eager(network: nn.Module, batches: list[Batch], tick: Callable[[], None]) -> None:
     class Module(lightning.LightningModule):
         def training_step(self, batch: Batch) -> Tensor:
             return self.network(*batch)
@@ -68,7 +64,7 @@ def eager(network: nn.Module, batches: list[Batch], clock: list[float]) -> None:
             nn.utils.clip_grad_norm_(self.parameters(), 1.0)  # Lightning refuses to clip for a fused optimizer
 
         def on_train_batch_end(self, *arguments: Any) -> None:
-            tick(clock)
+            tick()
 
         def configure_optimizers(self) -> Any:
             return torch.optim.AdamW(self.parameters(), 1e-4, fused=True)
@@ -79,15 +75,15 @@ def eager(network: nn.Module, batches: list[Batch], clock: list[float]) -> None:
     trainer.fit(module, torch.utils.data.DataLoader(batches, batch_size=None))
 
 
-def tuned(network: nn.Module, batches: list[Batch], clock: list[float]) -> None:
+def tuned(network: nn.Module, batches: list[Batch], tick: Callable[[], None]) -> None:
     network.compile(dynamic=len({batch[0].shape for batch in batches}) > 1 and "Reformer" not in type(network).__name__)
-    eager(network, batches, clock)
+    eager(network, batches, tick)
 
 
-def trainer(network: Any, batches: list[Batch], clock: list[float]) -> None:
+def trainer(network: Any, batches: list[Batch], tick: Callable[[], None]) -> None:
     class Clock(transformers.TrainerCallback):
         def on_step_end(self, *arguments: Any, **more: Any) -> None:
-            tick(clock)
+            tick()
 
     def collate(rows: list[Batch]) -> dict[str, Tensor]:
         tokens, lengths, labels = rows[0]
@@ -113,13 +109,14 @@ def trainer(network: Any, batches: list[Batch], clock: list[float]) -> None:
 
 def main(experiment: str, way: str, warm_up: int, steps: int) -> None:
     batches, vocab_size, classes = padded_batches(experiment, warm_up + steps, fully=way == "plain")
+    if DEVICE.type == "cuda":  # warm up on the timed batches, so that no kernel is compiled while the clock runs
+        batches[:warm_up] = batches[-warm_up:]
     network = NETWORKS[experiment](vocab_size, classes).train()
-    clock = [time.perf_counter()]
-    {"plain": plain, "tuned": tuned, "eager": eager, "trainer": trainer}[way](network, batches, clock)
     # Counted as lm_zoo counts: the positions that are read.
-    tokens = np.array([int((lengths - int(experiment != "gpt2_original")).sum()) for _, lengths, _ in batches])
-    speed = tokens[warm_up:].sum() / (clock[-1] - clock[warm_up])
-    print(json.dumps({"tokens_per_second": speed, "warm_up_seconds": clock[warm_up] - clock[0]}))
+    tokens = iter([int((lengths - int(experiment != "gpt2_original")).sum()) for _, lengths, _ in batches])
+    stopwatch = Stopwatch(warm_up, steps)
+    train = {"plain": plain, "tuned": tuned, "eager": eager, "trainer": trainer}[way]
+    train(network, batches, lambda: stopwatch.tick(next(tokens)))
 
 
 if __name__ == "__main__":

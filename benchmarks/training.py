@@ -1,94 +1,105 @@
 """Real tokens per second at the five original sizes: lm_zoo, its peers, and the hardware's limit."""
 
 import json
+import os
 import statistics
+import subprocess
+import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
 
-import pandas as pd
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.measuring import header, row, run_module, seconds
-from lm_zoo.cli.settings import settings
-from lm_zoo.data.prepared import prepare
-from lm_zoo.runs.folder import RunFolder
-from lm_zoo.runs.job import Job
-from lm_zoo.runs.stopping import StopRequest
-from lm_zoo.training.hardware import autocast, default_device, fastest_precision
-from lm_zoo.worker.session import Session
+from benchmarks.measuring import header, row
+from benchmarks.stopwatch import READY
 
-DEVICE = default_device()
-PRECISION = fastest_precision(DEVICE.type)
-# Timed steps on a CPU, after two that warm up; a GPU takes twenty times as many of both.
-STEPS = {"gxl_original": 12, "reformer_original": 6, "gpt_original": 16, "gpt2_original": 10, "ae_original": 8}
-SCALE = 20 if DEVICE.type == "cuda" else 1
-WAYS = {"plain": "plain fp32 loop", "eager": "Lightning, bf16", "tuned": "Lightning, compiled", "trainer": "HF Trainer"}
-
-
-def ours(experiment: str, *overrides: str) -> tuple[float, float]:
-    """Tokens per second, and peak memory."""
-    warm_up = 2 * SCALE
-    with tempfile.TemporaryDirectory() as folder:
-        steps = warm_up + STEPS[experiment] * SCALE
-        budget = [f"trainer.{key}={value}" for key, value in (("max_steps", steps), ("val_check_interval", steps))]
-        settings = [f"experiment={experiment}", *budget, f"trainer.log_every_n_steps={warm_up}", f"run_dir={folder}"]
-        process = run_module("lm_zoo", "train", *settings, "trainer.accumulate_grad_batches=1", *overrides)
-        logged = pd.read_csv(RunFolder(folder).metrics_csv)
-    speeds = logged.filter(like="train/tokens_per_second").iloc[:, 0].dropna()
-    return statistics.harmonic_mean(speeds[1:]), process.peak_gb
+ON_GPU = torch.cuda.is_available()
+CPU_STEPS = {"gxl_original": 12, "reformer_original": 6, "gpt_original": 16, "gpt2_original": 10, "ae_original": 8}
+WAYS = {
+    "ours": "lm_zoo",
+    "plain": "plain fp32 loop",
+    "eager": "Lightning, bf16",
+    "tuned": "Lightning, compiled",
+    "trainer": "HF Trainer",
+    "limit": "whole step as one graph" if ON_GPU else "matrix products alone",
+}
+# Compiling the peers is most of the time, and a GPU's host can do that for all of them at once.
+SIDE_BY_SIDE = ON_GPU and (os.cpu_count() or 1) >= 16 and torch.cuda.get_device_properties(0).total_memory > 70e9
 
 
-def peer(experiment: str, way: str) -> tuple[float, float, float]:
-    slow = DEVICE.type == "cpu" and (
-        experiment == "reformer_original" or (way, experiment) == ("plain", "gpt2_original")
-    )
-    steps = (1, 1) if slow else (2 * SCALE, STEPS[experiment] * SCALE)
-    process = run_module("benchmarks.peers", experiment, way, *steps)
-    result = json.loads(process.output.splitlines()[-1])
-    return result["tokens_per_second"], result["warm_up_seconds"], process.peak_gb
+def lengths(experiment: str, way: str) -> tuple[int, int]:
+    """Steps that warm up, and steps that are timed."""
+    if ON_GPU:
+        peers = 15 if experiment == "reformer_original" else 40
+        return {"ours": (200, 400), "limit": (10, 100)}.get(way, (peers, peers))
+    slow = experiment == "reformer_original" or (way, experiment) == ("plain", "gpt2_original")
+    return (2, 24) if way == "limit" else (1, 1) if slow and way != "ours" else (2, CPU_STEPS[experiment])
 
 
-def product_rate() -> float:
-    a = torch.randn(2048, 2048, device=DEVICE)
-    with autocast(DEVICE, PRECISION):
-        b = a @ a
-    return 2 * 2048**3 * 8 / seconds(lambda: [b @ b for _ in range(8)][-1][0, 0].item(), repeats=3)
+def command(experiment: str, way: str, folder: Path) -> list[Any]:
+    warm_up, steps = lengths(experiment, way)
+    if way == "limit":
+        return ["benchmarks.limit", experiment, warm_up, steps]
+    if way != "ours":
+        return ["benchmarks.peers", experiment, way, warm_up, steps]
+    budget = [f"trainer.{key}={warm_up + steps + 1}" for key in ("max_steps", "val_check_interval")]
+    watch = {"_target_": "benchmarks.stopwatch.Stopwatch", "warm_up": warm_up, "steps": steps}
+    watching = [f"callbacks.stopwatch.{key}={value}" for key, value in watch.items()]
+    return ["lm_zoo", "train", f"experiment={experiment}", *budget, *watching, f"run_dir={folder / 'run'}"]
 
 
-def operations_per_token(experiment: str) -> float:
-    config = settings([f"experiment={experiment}", "hardware=cpu"])
-    session = Session(Job({}), config, RunFolder("no such run"), prepare(config), StopRequest())
-    (micro,) = session.fit.datamodule.micro_batches(0, 1, range(1))
-    with FlopCounterMode(display=False) as counter:
-        with torch.autocast("cpu"):  # where attention is plain products, which the counter sees
-            loss = session.module.train().loss_sums(micro.batch)["loss"]
-        loss.backward()
-    return counter.get_total_flops() / micro.tokens
+class Contestant:
+    def __init__(self, experiment: str, way: str, stack: ExitStack) -> None:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        self._errors = stack.enter_context((folder / "errors").open("w+"))
+        arguments = [sys.executable, "-m", *map(str, command(experiment, way, folder))]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._errors}
+        self._process = stack.enter_context(subprocess.Popen(arguments, text=True, **pipes))
+        stack.callback(self._process.kill)
+
+    def wait_until_warm(self) -> None:
+        self._warm = any(READY in line for line in self._process.stdout)
+
+    def timed(self) -> dict[str, float] | str:
+        """Its figures, or why it failed: not every network compiles."""
+        if self._warm:
+            print(file=self._process.stdin, flush=True)
+        result = next((json.loads(line) for line in self._process.stdout if line.startswith('{"speed"')), None)
+        self._process.kill()
+        self._process.wait()
+        self._errors.seek(0)
+        return result or " ".join(self._errors.read().splitlines()[-3:])
+
+
+def race(entries: list[tuple[str, str]]) -> Iterator[tuple[str, str, dict[str, float] | str]]:
+    for group in [entries] if SIDE_BY_SIDE else [[entry] for entry in entries]:
+        with ExitStack() as stack:
+            contestants = [Contestant(*entry, stack) for entry in group]
+            for contestant in contestants:
+                contestant.wait_until_warm()
+            for entry, contestant in zip(group, contestants, strict=True):
+                yield *entry, contestant.timed()
 
 
 def main() -> None:
-    rate, ratios = product_rate(), defaultdict(list)
-    print(f"{DEVICE.type}, {PRECISION}; matrix products reach {rate / 1e9:,.0f} GFLOP/s.\n")
-    header("Experiment", "Way", "Tokens/s", "lm_zoo is faster by", "Warm-up and compiling", "Peak host memory")
-    for experiment in STEPS:
-        speed, memory = ours(experiment)
-        row(f"`{experiment}`", "lm_zoo", f"{speed:,.0f}", "", "", f"{memory:.1f} GB")
-        if DEVICE.type == "cuda":
-            speed, memory = ours(experiment, "trainer.cuda_graphs=true")
-            row("", "lm_zoo, CUDA graphs", f"{speed:,.0f}", "", "", f"{memory:.1f} GB")
-        for way, name in WAYS.items():
-            if way != "trainer" or experiment == "gpt2_original":
-                try:
-                    theirs, warm_up, memory = peer(experiment, way)
-                except RuntimeError as error:  # not every network compiles
-                    row("", name, f"fails: {str(error).splitlines()[-1]}", "", "", "")
-                    continue
-                ratios[name].append(speed / theirs)
-                row("", name, f"{theirs:,.0f}", f"{speed / theirs:.2f}×", f"{warm_up:.0f} s", f"{memory:.1f} GB")
-        limit = rate / operations_per_token(experiment)
-        row("", "matrix products alone", f"{limit:,.0f}", f"{speed / limit:.2f}×", "", "")
-    print(
-        "\nGeometric means: "
-        + "; ".join(f"{name} {statistics.geometric_mean(found):.2f}×" for name, found in ratios.items())
-    )
+    entries = [(name, way) for name in CPU_STEPS for way in WAYS if way != "trainer" or name == "gpt2_original"]
+    print(f"On {torch.cuda.get_device_name() if ON_GPU else 'the CPU'}.\n")
+    memory = f"Peak {'GPU' if ON_GPU else 'host'} memory"
+    header("Experiment", "Way", "Tokens/s", "lm_zoo is faster by", "Step", "Warm-up and compiling", memory)
+    ours, ratios = {}, defaultdict(list)
+    for experiment, way, result in race(entries):
+        if isinstance(result, str):
+            if way == "ours":
+                raise RuntimeError(f"{experiment} failed: {result}")
+            row("", WAYS[way], f"fails: {result}", "", "", "", "")
+            continue
+        ratios[way].append(ours.setdefault(experiment, result["speed"]) / result["speed"])
+        step = "" if way == "limit" and not ON_GPU else f"{result['step'] * 1e3:,.1f} ms"
+        figures = f"{result['speed']:,.0f}", f"{ratios[way][-1]:.2f}×", step, f"{result['warm_up']:.0f} s"
+        row(f"`{experiment}`" * (way == "ours"), WAYS[way], *figures, f"{result['memory'] / 1e9:.1f} GB")
+    means = (f"{WAYS[way]} {statistics.geometric_mean(found):.2f}×" for way, found in ratios.items() if way != "ours")
+    print(f"\nGeometric means: {'; '.join(means)}")

@@ -13,6 +13,7 @@ import lm_zoo
 from benchmarks.measuring import header, row, run_module, seconds
 from lm_zoo.cli.settings import settings
 from lm_zoo.data.prepared import prepare
+from lm_zoo.data.tokenizers import END
 from lm_zoo.training.hardware import keep_freed_memory
 
 # Each model gets texts of a kind that its sample does not have.
@@ -43,11 +44,8 @@ def equal_gpt2(model: Any) -> Any:
 
 
 def compare_generation(experiment: str, model: Any) -> None:
-    peer, choose = equal_gpt2(model), model.module.next_logits
-    # The end token is ruled out, so that both write the same number of tokens.
-    model.module.next_logits = lambda *step: choose(*step).index_fill_(
-        1, torch.tensor([3], device=model.device), -torch.inf
-    )
+    peer, head = equal_gpt2(model), list(model.module.network.head.modules())[-1]
+    head.bias.data[END] -= 1e4  # no text ends, so that both write the same number of tokens
     for n in (3, 30):
         prompt = torch.full((n, 1), 2, device=model.device)
         ours = seconds(partial(model.generate, n=n, max_tokens=NEW_TOKENS, top_k=40), 3)
@@ -67,8 +65,9 @@ def compare_prediction(model: Any, texts: list[str], folder: Path) -> None:
     model.export(folder / "export")
     pipeline = transformers.pipeline("text-classification", str(folder / "export"), device=model.device)
     for some in (texts[:ROWS], texts):
-        ours, theirs = seconds(partial(model.predict, some)), seconds(partial(pipeline, some, batch_size=32))
-        row("`gpt2_reviews`", f"predict {len(some):,} rows", f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.2f}×")
+        calls = partial(model.predict, some), partial(pipeline, some, batch_size=32)
+        ours, theirs = (seconds(call, 3 if model.device.type == "cuda" else 1) for call in calls)
+        row("`gpt2_reviews`", f"predict {len(some):,} rows", f"{ours:.3f}", f"{theirs:.3f}", f"{theirs / ours:.2f}×")
 
 
 def main() -> None:

@@ -25,7 +25,6 @@ scheduler:
 trainer:
   max_steps: 10000
   max_epochs: null
-  accumulate_grad_batches: 4
   val_check_interval: 500
 monitor:
   patience: null

@@ -1,13 +1,17 @@
 """Tiny data and tiny settings for every workload, and ways to run the real commands on them."""
 
+import json
 import os
 import random
 import signal
+import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import pandas as pd
+import pytest
 import torch
 from lightning import Callback
 
@@ -21,9 +25,14 @@ from lm_zoo.training.spec import ModelSpec
 
 ROOT = Path(__file__).parents[1]
 LM_ZOO = [sys.executable, "-m", "lm_zoo"]
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
 LANGUAGE_MODELS = ["gated_xl", "reformer", "pooled_gpt"]
 CLASSIFIERS = ["review_rating", "latent_sentiment"]
 WORKLOADS = LANGUAGE_MODELS + CLASSIFIERS
+# 23 steps reach past the short last batch of an epoch.
+EXACT = "model.dropout=0", "trainer.max_steps=23", "trainer.val_check_interval=12", "optimizer.lr=3e-3"
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 WORDS = "the a cat dog bird sees finds likes small green old house tree river under near and then".split()  # noqa: SIM905
 CUES = {"bad": ["awful", "poor"], "fine": ["okay", "plain"], "good": ["great", "lovely"]}
@@ -100,6 +109,26 @@ def train(run_dir, *overrides, status=0):
 
 def process(*arguments, **options):
     return subprocess.run([*LM_ZOO, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def on_ranks(ranks, commands, folder, mode="cpu"):
+    (folder / "commands.json").write_text(json.dumps(commands))
+    launch = [*TORCHRUN, "--master-addr=127.0.0.1", f"--master-port={free_port()}", f"--nproc-per-node={ranks}"]
+    script = ["-m", "tests.ranks", folder / "commands.json", mode]
+    done = subprocess.run([*launch, *script], capture_output=True, text=True, timeout=500)
+    assert done.returncode == 0, done.stderr[-5000:]
+
+
+def assert_same_losses(one, other, tolerance=1e-4):
+    curves = [pd.read_csv(run.metrics_csv).filter(regex="step|loss|peak|label") for run in (one, other)]
+    pd.testing.assert_frame_equal(*curves, check_like=True, rtol=0, atol=tolerance)
+    assert curves[0]["val/loss"].count() >= 2
+    assert other.status() == "finished"
 
 
 def weights(run, name="last"):

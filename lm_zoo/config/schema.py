@@ -40,7 +40,7 @@ class TrainerConfig(Section):
     log_every_n_steps: Count
     max_time: Annotated[Positive, BeforeValidator(_seconds)] | None
     compile: bool
-    cuda_graphs: bool
+    cuda_graphs: bool | Literal["auto"]
     profiler: Literal["simple", "advanced", "pytorch"] | None
     overfit: bool
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lm_zoo.config.checking import refuse
 from lm_zoo.data.tokenizers import END, START
-from lm_zoo.layers.cache import Cache
+from lm_zoo.inference.decoding import Decoder
 from lm_zoo.training.language_model import LanguageModel
 
 _ROWS_AT_ONCE = 256
@@ -46,7 +46,7 @@ class Sampler:
             return logits.argmax(-1)
         # One draw for each row; torch.multinomial would make one for each word of the vocabulary.
         cumulative = self.probabilities(logits).cumsum(-1)
-        draws = 1 - torch.rand(len(logits), 1, generator=generator).to(logits.device)
+        draws = (1 - torch.rand(len(logits), 1, generator=generator)).to(logits.device, non_blocking=logits.is_cuda)
         return torch.searchsorted(cumulative, draws * cumulative[:, -1:])[:, 0]
 
 
@@ -59,11 +59,10 @@ def sample(
     longest = module.longest_generation
     for first in range(0, len(prompts), _ROWS_AT_ONCE):
         rows = list(range(first, min(len(prompts), first + _ROWS_AT_ONCE)))
-        cache = Cache()
+        decoder = Decoder(module, len(rows), max(len(prompts[row]) for row in rows) + max_tokens)
         tokens, position = [START] * len(rows), 0
         while rows and position != longest:
-            logits = module.next_logits(torch.tensor(tokens, device=module.device), position, cache)
-            tokens, going = sampler.choose(logits.float(), generator).tolist(), []
+            tokens, going = sampler.choose(decoder.logits(tokens).float(), generator).tolist(), []
             for i, row in enumerate(rows):
                 if position < len(prompts[row]):
                     tokens[i] = prompts[row][position]
@@ -71,8 +70,8 @@ def sample(
                     continuations[row].append(tokens[i])
                 if tokens[i] != END and len(continuations[row]) < max_tokens:
                     going.append(i)
-            if len(going) < len(rows):  # finished rows cost nothing more
-                cache.keep_rows(going)
-                rows, tokens = [rows[i] for i in going], [tokens[i] for i in going]
+            if 0 < len(going) < len(rows):
+                decoder.keep_rows(going)
+            rows, tokens = [rows[i] for i in going], [tokens[i] for i in going]
             position += 1
     return continuations

@@ -5,10 +5,13 @@ import math
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lm_zoo.layers.dropout import dropout
 
 _SMALL_SCORES = 512 * 512
+# cuDNN compiles a kernel for every new shape.
+_WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def as_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
@@ -27,6 +30,8 @@ def attend(
 ) -> Tensor:
     """q: (batch, heads, queries, size); k, v: (batch, heads, keys, size); every query must see a key."""
     queries, keys = q.size(-2), k.size(-2)
+    if q.is_cuda:
+        return _fused(q, k, v, visible, causal, drop, scale or q.size(-1) ** -0.5)
     # On a CPU, plain products beat the fused kernel several times over in bf16 and with dropout.
     if not (q.is_cpu and (v.dtype == torch.bfloat16 or drop) and queries * keys <= _SMALL_SCORES):
         return F.scaled_dot_product_attention(q, k, v, visible, drop, is_causal=causal, scale=scale)
@@ -36,6 +41,15 @@ def attend(
     if visible is not None:
         scores = scores.add_(as_bias(visible, scores.dtype))
     return dropout(scores.softmax(-1), drop) @ v
+
+
+def _fused(q: Tensor, k: Tensor, v: Tensor, visible: Tensor | None, causal: bool, drop: float, scale: float) -> Tensor:
+    size = q.size(-1)
+    if size % 8:  # the fused kernels take no other sizes
+        q, k, v = (F.pad(x, (0, -size % 8)) for x in (q, k, v))
+    with sdpa_kernel(_WITHOUT_CUDNN):
+        mixed = F.scaled_dot_product_attention(q, k, v, visible, drop, is_causal=causal, scale=scale)
+    return mixed[..., :size] if size % 8 else mixed
 
 
 def split_heads(x: Tensor, heads: int) -> Tensor:

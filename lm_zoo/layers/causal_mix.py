@@ -26,5 +26,6 @@ class CausalMix(nn.Module):
 
     def step(self, x: Tensor, cache: Cache) -> Tensor:
         """x: (batch, width), the next token of every row."""
-        before = cache.append(self, x[:, None], len(self.taps) + 1)[:, :-1].flip(1)
-        return x + (before * self.taps[: before.size(1)]).sum(1)
+        limit = len(self.taps) + 1
+        by_age = cache.constant(self, lambda: F.pad(self.taps, (0, 0, 1, 0), value=1))
+        return (cache.append(self, x[:, None], limit) * by_age[cache.ages(limit)]).sum(1)

@@ -36,6 +36,20 @@ class Grid(NamedTuple):
         return torch.arange(self.cells.size(1), device=self.cells.device) < self.lengths[:, None]
 
 
+def _grids(lengths: np.ndarray, limit: int | None, static: bool) -> tuple[Grid, ...]:
+    starts, borders = np.cumsum(lengths) - lengths, [0]
+    for row, length in enumerate([] if static else lengths.tolist()):
+        widest = lengths[borders[-1]]
+        if length < 0.7 * widest and (widest - length) * (len(lengths) - row) > _WORTH_A_GRID:
+            borders.append(row)
+    grids = []
+    for first, end in zip(borders, [*borders[1:], len(lengths)], strict=True):
+        width = round_up(int(lengths[first]), 1 if static else 4)
+        places = np.minimum(np.arange(min(width, limit or width)), lengths[first:end, None] - 1)
+        grids.append(Grid(torch.from_numpy(starts[first:end, None] + places), torch.tensor(lengths[first:end])))
+    return tuple(grids)
+
+
 class Packing(NamedTuple):
     positions: Tensor  # (tokens,) within the row; the filler tokens at the end each count as position 0
     row: Tensor  # (tokens,); 0 for filler
@@ -44,33 +58,25 @@ class Packing(NamedTuple):
     back: Tensor  # (tokens,) into the grids' cells, end to end
 
     @classmethod
-    def of(cls, lengths: np.ndarray, limit: int | None = None, static: bool = False) -> "Packing":
-        """`lengths` are in descending order, none above `limit`. `static` trades padding for fewer shapes."""
-        starts = np.cumsum(lengths) - lengths
-        borders = [0]
-        for row, length in enumerate([] if static else lengths.tolist()):
-            widest = lengths[borders[-1]]
-            if length < 0.7 * widest and (widest - length) * (len(lengths) - row) > _WORTH_A_GRID:
-                borders.append(row)
-        grids, first_cells, cells = [], [], 0
-        for first, end in zip(borders, [*borders[1:], len(lengths)], strict=True):
-            width = round_up(int(lengths[first]), 1 if static else 4)
-            width = min(width, limit or width)
-            index = starts[first:end, None] + np.minimum(np.arange(width), lengths[first:end, None] - 1)
-            grids.append(Grid(torch.from_numpy(index), torch.from_numpy(lengths[first:end].copy())))
-            first_cells.append(cells + np.arange(end - first) * width)
-            cells += index.size
+    def of(cls, lengths: np.ndarray, limit: int | None = None, static: bool = False, gridded: bool = True) -> "Packing":
+        """`lengths` are in descending order, none above `limit`. `static` trades padding for fewer shapes.
+
+        Unless `gridded`, it has no grids, and so no `map` or `reduce`.
+        """
+        grids = _grids(lengths, limit, static) if gridded else ()
+        widths = np.array([grid.cells.size(1) for grid in grids], int).repeat([len(grid.lengths) for grid in grids])
         total = int(lengths.sum())
 
         def filled(values: np.ndarray) -> Tensor:
-            return torch.from_numpy(np.pad(values, (0, round_up(total, 3 if static else 5) - total)))
+            return torch.from_numpy(np.pad(values, (0, round_up(total, 4 if static else 5) - total)))
 
+        positions = ranges(np.zeros_like(lengths), lengths)
         return cls(
-            positions=filled(ranges(np.zeros_like(lengths), lengths)),
+            positions=filled(positions),
             row=filled(np.repeat(np.arange(len(lengths)), lengths)),
             lengths=torch.from_numpy(lengths.copy()),
-            grids=tuple(grids),
-            back=filled(ranges(np.concatenate(first_cells), lengths)),
+            grids=grids,
+            back=filled(positions + np.repeat(np.cumsum(widths) - widths, lengths) if grids else positions),
         )
 
     def map(self, function: Callable[[Tensor, Grid], Tensor], flat: Tensor) -> Tensor:

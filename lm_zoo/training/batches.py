@@ -29,12 +29,14 @@ class MicroBatch(NamedTuple):
     number: int  # of this slice, among all ranks' slices
 
 
-def collate(documents: Documents, windows: Windows, limit: int | None = None, static_rows: int = 0) -> Batch:
+def collate(
+    documents: Documents, windows: Windows, limit: int | None = None, static_rows: int = 0, gridded: bool = True
+) -> Batch:
     """`static_rows` asks for that many rows and for few shapes, as CUDA graphs need."""
     windows = windows[np.argsort(-windows.length, kind="stable")]
     # A filler row keeps one token, since attention over no keys is NaN.
     filler = (0, max(1, static_rows, len(windows)) - len(windows))
-    packing = Packing.of(np.pad(windows.length, filler, constant_values=1), limit, static=static_rows > 0)
+    packing = Packing.of(np.pad(windows.length, filler, constant_values=1), limit, static_rows > 0, gridded)
     index = ranges(documents.bounds[windows.document] + windows.offset, windows.length)
     scored = packing.positions.numpy()[: len(index)] >= np.repeat(windows.context, windows.length)
 

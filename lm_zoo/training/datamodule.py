@@ -30,6 +30,7 @@ class DocumentDataModule(LightningDataModule):
 
     # The steps up to the next validation. The fit supplies it, since only the fit knows where it stands.
     upcoming_steps: Callable[[], Iterable[int]]
+    static_shapes = False  # few shapes of training batch, as CUDA graphs need
 
     def __init__(self, spec: ModelSpec, parts: dict[str, Documents] | None = None) -> None:
         super().__init__()
@@ -58,7 +59,7 @@ class DocumentDataModule(LightningDataModule):
         """The slices `numbers` of a step's batch, when it is cut into `slices`."""
         windows = self._windows[self._plan.rows(step)]
         totals, tokens = self.totals(windows), int(windows.length.sum())
-        static_rows = -(-self.config.data.batch_size // slices) if self.config.trainer.cuda_graphs else 0
+        static_rows = -(-self.config.data.batch_size // slices) if self.static_shapes else 0
         for number in numbers:
             batch = self.collate(self._documents, windows[deal(windows.length, slices, number)], static_rows)
             yield MicroBatch(batch, totals, tokens, number)

@@ -17,11 +17,11 @@ from lm_zoo.runs.messages import log
 from lm_zoo.runs.stopping import StopRequest
 from lm_zoo.training.checkpoints import PROGRESS_KEY, AtomicCheckpointIO, read_checkpoint
 from lm_zoo.training.datamodule import DocumentDataModule
-from lm_zoo.training.graphs import GraphReplay
 from lm_zoo.training.hardware import Hardware
 from lm_zoo.training.keeping import Keeping
 from lm_zoo.training.module import ZooModule
 from lm_zoo.training.progress import Budget, Progress
+from lm_zoo.training.replay import Replay
 from lm_zoo.training.stepping import Stepping
 
 _PROFILERS = {"simple": SimpleProfiler, "advanced": AdvancedProfiler, "pytorch": PyTorchProfiler}
@@ -45,7 +45,15 @@ class Fit:
     hardware: Hardware
     stop: StopRequest
 
-    def enter(self, progress: Progress) -> tuple[Config, Budget]:
+    def __post_init__(self) -> None:
+        module, settings = self.module, self.module.spec.config.trainer
+        by_default = self.hardware.accelerator == "cuda" and module.capturable and not module.recomputes
+        self.replays = by_default if settings.cuda_graphs == "auto" else settings.cuda_graphs
+        self.datamodule.static_shapes = self.replays
+        if settings.compile:  # the method, not the network, so that checkpoints keep their plain keys
+            module.loss_sums = torch.compile(module.loss_sums)  # type: ignore[method-assign]
+
+    def enter(self, progress: Progress) -> None:
         """Set the module and the data up for a stage."""
         config = self.module.spec.config.for_stage(progress.stage)
         self.module.progress = progress
@@ -57,31 +65,24 @@ class Fit:
                 f"{progress.step}. Give a larger total."
             )
         progress.plan(budget, config.monitor.patience)
-        return config, budget
+        self._config, self._budget = config, budget
 
-    def all_stages(self, progress: Progress, loggers: Sequence[Logger], callbacks: Sequence[Callback]) -> Progress:
-        """Train to the end, and leave the best weights in the module."""
-        stages = self.module.stages
+    def all_stages(self, loggers: Sequence[Logger], callbacks: Sequence[Callback]) -> Progress:
+        """Train from the stage that was entered to the end, and leave the best weights in the module."""
+        stages, progress = self.module.stages, self.module.progress
         resuming = self.run.last.exists()
         for stage in stages[stages.index(progress.stage) :]:
             if stage != progress.stage:
                 progress, resuming = progress.next_stage(stage), False
-            config, budget = self.enter(progress)
+                self.enter(progress)
             if not progress.done:
-                self._stage(config, progress, budget, resuming, loggers, callbacks)
+                self._stage(resuming, loggers, callbacks)
             load_best(self.module, self.run)
         return progress
 
-    def _stage(
-        self,
-        config: Config,
-        progress: Progress,
-        budget: Budget,
-        resuming: bool,
-        loggers: Sequence[Logger],
-        callbacks: Sequence[Callback],
-    ) -> None:
-        module, settings = self.module, config.trainer
+    def _stage(self, resuming: bool, loggers: Sequence[Logger], callbacks: Sequence[Callback]) -> None:
+        module, config, budget = self.module, self._config, self._budget
+        progress, settings = module.progress, config.trainer
         prefix = "" if progress.stage == module.stages[-1] else f"{progress.stage}/"
         log.info(
             f"{f'Stage {progress.stage}' if len(module.stages) > 1 else 'Training'}: {budget.steps:,} steps of "
@@ -105,7 +106,7 @@ class Fit:
             profiler=settings.profiler and _PROFILERS[settings.profiler](self.run.path, "profile"),
             default_root_dir=self.run.path,
             logger=loggers,
-            callbacks=[stepping, *self._accelerations(config), *callbacks, keeping],
+            callbacks=[stepping, *([Replay()] if self.replays else []), *callbacks, keeping],
             # Our loader ends each epoch at a validation, and `Keeping` ends the fit.
             max_epochs=-1,
             num_sanity_val_steps=0,
@@ -125,11 +126,6 @@ class Fit:
             if isinstance(error, torch.distributed.DistError) or "gloo" in str(error):
                 raise ZooError(f"Lost another rank; resume to go on from the last checkpoint. ({error})") from error
             raise
-
-    def _accelerations(self, config: Config) -> list[Callback]:
-        if config.trainer.compile:  # the method, not the network, so that checkpoints keep their plain keys
-            self.module.loss_sums = torch.compile(self.module.loss_sums)  # type: ignore[method-assign]
-        return [GraphReplay()] if config.trainer.cuda_graphs else []
 
 
 def _quiet_lightning() -> None:

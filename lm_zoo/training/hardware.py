@@ -15,7 +15,7 @@ from lm_zoo.config.schema import TrainerConfig
 from lm_zoo.errors import UserError
 from lm_zoo.runs.launch import SLOT_VARIABLE, external_ranks, slurm_tasks
 
-_DTYPES = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
+HALF_DTYPES = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 
 def default_device() -> torch.device:
@@ -39,7 +39,9 @@ def fastest_precision(device_type: str) -> str:
 
 
 def autocast(device: torch.device, precision: str, cache: bool = True) -> AbstractContextManager[Any]:
-    return torch.autocast(device.type, _DTYPES.get(precision), enabled=precision in _DTYPES, cache_enabled=cache)
+    return torch.autocast(
+        device.type, HALF_DTYPES.get(precision), enabled=precision in HALF_DTYPES, cache_enabled=cache
+    )
 
 
 def keep_freed_memory() -> None:
@@ -74,7 +76,7 @@ class Hardware:
             raise UserError(f"trainer.devices: asks for {devices}, and this machine has {present} GPUs.")
         if accelerator == "cuda" and not config.may_be_distributed and devices == 1:
             devices = [int(os.environ.get(SLOT_VARIABLE, 0)) % present]  # side-by-side jobs take turns
-        if config.cuda_graphs and accelerator != "cuda":
+        if config.cuda_graphs is True and accelerator != "cuda":
             raise UserError("trainer.cuda_graphs: needs a CUDA GPU. Leave it off here.")
         precision = fastest_precision(accelerator) if config.precision == "auto" else config.precision
         count = len(devices) if isinstance(devices, list) else devices
@@ -83,7 +85,8 @@ class Hardware:
                 f"trainer.devices: {external_ranks()} ranks were started, but {count} devices × trainer.num_nodes="
                 f"{config.num_nodes} is {count * config.num_nodes}. Start one rank for each device."
             )
-        return cls(accelerator, devices, config.num_nodes, precision, count * config.num_nodes > 1)
+        distributed = count * config.num_nodes > 1 or config.strategy == "ddp"
+        return cls(accelerator, devices, config.num_nodes, precision, distributed)
 
     @property
     def local_ranks(self) -> int:
@@ -97,6 +100,7 @@ class Hardware:
 
     def tune_process(self) -> None:
         keep_freed_memory()
+        torch.backends.cudnn.allow_tf32 = self.precision != "32-true"
         if self.distributed and "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(max(1, torch.get_num_threads() // self.local_ranks))
 

@@ -1,6 +1,7 @@
 """Next-token prediction: the loss and metrics that every language model shares."""
 
 import math
+from collections.abc import Hashable
 from typing import Any
 
 import torch.nn.functional as F
@@ -45,9 +46,13 @@ class LanguageModel(ZooModule):
         """(tokens, vocabulary)"""
         return self.network.head(self.hidden(batch))
 
-    def next_logits(self, tokens: Tensor, position: int, cache: Cache) -> Tensor:
-        """(batch,) -> (batch, vocabulary), after `position` earlier calls with the same cache."""
-        return self.network.head(self.network.step(tokens, position, cache))
+    def next_logits(self, tokens: Tensor, cache: Cache) -> Tensor:
+        """(batch,) -> (batch, vocabulary), for the tokens at the cache's position."""
+        return self.network.head(self.network.step(tokens, cache))
+
+    def step_kind(self, position: int) -> Hashable:
+        """Positions of one kind run the same kernels in `next_logits`, and so share a CUDA graph."""
+        return None
 
     @property
     def longest_generation(self) -> int | None:

@@ -1,6 +1,6 @@
 """The LightningModule that all workloads build on: losses and metrics that no slicing can change."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,6 +9,7 @@ import torch
 from lightning import LightningModule
 from lightning.pytorch.utilities import move_data_to_device
 from torch import Tensor, nn
+from torch.utils import _pytree as pytree
 
 from lm_zoo.config.schema import Config
 from lm_zoo.data.documents import Documents
@@ -16,6 +17,7 @@ from lm_zoo.errors import UserError
 from lm_zoo.training.batches import Batch, MicroBatch
 from lm_zoo.training.checkpoints import PROGRESS_KEY
 from lm_zoo.training.datamodule import DocumentDataModule
+from lm_zoo.training.graphs import Graphs
 from lm_zoo.training.optimizers import build_optimizer
 from lm_zoo.training.progress import Progress
 from lm_zoo.training.spec import ModelSpec
@@ -38,6 +40,12 @@ class ZooModule(LightningModule):
     training_options: ClassVar[tuple[str, ...]] = ()
     # What to suggest when a run is going to be long.
     faster_settings = "a lower trainer.max_epochs, data.limit=N, or a GPU"
+    # Whether CUDA graphs may replay it by default: shapes alone decide its kernels, and it never reads a value.
+    capturable = False
+    recomputes = False  # in the backward pass, with the forward pass's random numbers, which no graph can
+    # `Replay` sets these two while it runs.
+    graphs = Graphs(torch.device("cpu"), enabled=False)
+    replayed_pass: Callable[..., tuple[Tensor, Sums]] | None = None
     network: Any
     progress: Progress  # during a fit
     backbone: dict[str, Any] | None = None  # saved with the run, and handed back in the spec
@@ -95,10 +103,6 @@ class ZooModule(LightningModule):
     def enter_stage(self, stage: str, config: Config) -> None:
         self.stage, self.stage_config = stage, config
 
-    def carried_state(self) -> list[Tensor]:
-        """Tensors that `loss_sums` changes in place, such as a recurrent memory."""
-        return []
-
     def further_metrics(self, documents: Documents) -> dict[str, float]:
         """Metrics too slow for every validation, measured on the finished model."""
         return {}
@@ -116,6 +120,8 @@ class ZooModule(LightningModule):
         return build_optimizer(self.network, self.stage_config.optimizer, str(self.trainer.precision))
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        if self.replayed_pass and isinstance(batch, MicroBatch):  # as arrays, which DDP leaves on the host too
+            return batch._replace(batch=pytree.tree_map(Tensor.numpy, batch.batch))
         return batch if device.type == "cpu" else move_data_to_device(batch, device)
 
     def training_step(self, micro: MicroBatch, batch_idx: int) -> dict[str, Any]:
@@ -123,13 +129,29 @@ class ZooModule(LightningModule):
         slices = self.trainer.world_size * self.trainer.accumulate_grad_batches
         totals = {name: total or 1 for name, total in micro.totals.items()}
         weights = {name: slices * self.loss_weights.get(name, 1) / total for name, total in totals.items()}
-        loss, sums = self.weighted_sums(micro.batch, weights)
-        return {"loss": loss, "shares": {name: value.detach() / totals[name] for name, value in sums.items()}}
+        if self.replayed_pass:
+            loss, shares = self.replayed_pass(micro.batch, weights, totals, batch_idx)
+        else:
+            loss, shares = self.weighed(micro.batch, weights, totals)
+        return {"loss": loss, "shares": shares}
 
-    def weighted_sums(self, batch: Any, weights: dict[str, float]) -> tuple[Any, Sums]:
-        """The loss to differentiate, and its terms. CUDA graphs replace this method."""
+    def weighed(self, batch: Any, weights: dict[str, Any], totals: dict[str, Any]) -> tuple[Any, Sums]:
+        """The loss to differentiate, and this slice's share of each term's mean."""
         sums = self.loss_sums(batch)
-        return sum(value * weights[name] for name, value in sums.items()), sums
+        shares = {name: value.detach() / totals[name] for name, value in sums.items()}
+        return sum(value * weights[name] for name, value in sums.items()), shares
+
+    def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
+        if loss.requires_grad or not self.replayed_pass:
+            super().backward(loss, *args, **kwargs)
+
+    def optimizer_zero_grad(self, epoch: int, batch_idx: int, optimizer: torch.optim.Optimizer) -> None:
+        if not self.replayed_pass:  # graphs write to the `.grad` tensors, so those have to stay
+            optimizer.zero_grad()
+
+    def on_validation_model_zero_grad(self) -> None:
+        if not self.replayed_pass:
+            self.zero_grad()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[PROGRESS_KEY] = asdict(self.progress)

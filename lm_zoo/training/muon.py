@@ -60,9 +60,9 @@ class Muon(torch.optim.Optimizer):
         for (rows, columns), members in by_shape.items():
             stack = torch.stack([direction for _, direction in members]).to(self.dtype)
             updates = orthogonalize(stack.mT).mT if rows > columns else orthogonalize(stack)
-            updates = updates.to(torch.float32, memory_format=torch.contiguous_format)
-            size = 0.2 * max(rows, columns) ** 0.5
-            torch._foreach_add_([parameter for parameter, _ in members], updates.unbind(), alpha=-group["lr"] * size)
+            updates = updates.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
+            updates.mul_(group["lr"] * (-0.2 * max(rows, columns) ** 0.5))  # in a CUDA graph the rate is a tensor
+            torch._foreach_add_([parameter for parameter, _ in members], updates.unbind())
 
     def _adamw(self, parameters: list[Any], group: dict[str, Any]) -> None:
         adamw(

@@ -1,10 +1,10 @@
-"""Build the optimizer that a config names."""
+"""Build the optimizer that a config names, and clip its gradients."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from lm_zoo.config.optimization import MuonConfig, OptimizerConfig, SGDConfig
 from lm_zoo.training.muon import Muon
@@ -34,12 +34,26 @@ def build_optimizer(network: nn.Module, config: OptimizerConfig, precision: str)
         for role in ("hidden", "table", "vector")
         if (members := [parameter for parameter, its_role in roles if its_role == role])
     ]
-    # A fused step unscales fp16 gradients itself, which is too late for clipping.
-    fused = precision != "16-mixed"
-    if isinstance(config, SGDConfig):
-        return torch.optim.SGD(groups, config.lr, config.momentum, foreach=True)
     if isinstance(config, MuonConfig):
         dtype = torch.bfloat16 if precision == "bf16-mixed" else torch.float32
         return Muon(groups, config.lr, config.momentum, config.betas, config.eps, dtype)
-    kind = torch.optim.AdamW if config.name == "adamw" else torch.optim.Adam
-    return kind(groups, config.lr, config.betas, config.eps, fused=fused)
+    optimizer: Any
+    if isinstance(config, SGDConfig):
+        optimizer = torch.optim.SGD(groups, config.lr, config.momentum, fused=True)
+    else:
+        kind = torch.optim.AdamW if config.name == "adamw" else torch.optim.Adam
+        optimizer = kind(groups, config.lr, config.betas, config.eps, fused=True)
+    # A fused step would unscale fp16 gradients itself, which is too late for clipping.
+    optimizer._step_supports_amp_scaling = False
+    return optimizer
+
+
+def clip_gradients(optimizer: torch.optim.Optimizer, limit: float | None, may_look: bool = False) -> Tensor:
+    """Returns their norm before clipping. `may_look` reads it, which is free on a CPU and often saves a pass."""
+    gradients = [p.grad for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
+    norm = torch.nn.utils.get_total_norm(gradients, foreach=not gradients[0].is_mps)
+    if limit:
+        shrink = (limit / (norm + 1e-6)).clamp(max=1)
+        if not (may_look and shrink == 1):
+            torch._foreach_mul_(gradients, shrink)
+    return norm

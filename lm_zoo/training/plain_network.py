@@ -28,5 +28,5 @@ class PlainLanguageModel(LanguageModel):
     def logits(self, batch: Batch) -> Tensor:
         return self.hidden(batch)
 
-    def next_logits(self, tokens: Tensor, position: int, cache: Cache) -> Tensor:
-        return self.network(cache.append(self, tokens[:, None, None]).squeeze(-1))[:, -1]
+    def next_logits(self, tokens: Tensor, cache: Cache) -> Tensor:
+        return self.network(cache.append(self, tokens[:, None, None])[:, : cache.count + 1, 0])[:, -1]

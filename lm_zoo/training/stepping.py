@@ -13,6 +13,7 @@ from lm_zoo.config.schema import Config
 from lm_zoo.runs.stopping import Diverged
 from lm_zoo.training.batches import MicroBatch
 from lm_zoo.training.display import Display
+from lm_zoo.training.optimizers import clip_gradients
 from lm_zoo.training.progress import Budget, Progress
 from lm_zoo.training.schedules import rate_factor
 
@@ -51,17 +52,15 @@ class Stepping(Callback):
         if module.device.type != "cpu":
             torch.get_device_module(module.device).manual_seed(seed)
 
-    def on_before_optimizer_step(self, trainer: Trainer, module: LightningModule, optimizer: Any) -> None:
+    def on_before_optimizer_step(self, trainer: Trainer, module: Any, optimizer: Any) -> None:
         factor = rate_factor(self._config.scheduler, self._progress.step, self._budget.steps)
         self._rate = self._config.optimizer.lr * factor * self._progress.plateau_factor
         for group in optimizer.param_groups:
             group["lr"] = self._rate
-        gradients = [p.grad for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
-        self._norm = torch.nn.utils.get_total_norm(gradients, foreach=module.device.type != "mps")
-        if limit := self._config.trainer.gradient_clip_val:
-            shrink = (limit / (self._norm + 1e-6)).clamp(max=1)
-            if not (shrink.is_cpu and shrink == 1):  # looking is free on a CPU, and saves a pass
-                torch._foreach_mul_(gradients, shrink)
+        limit = self._config.trainer.gradient_clip_val
+        may_look = module.device.type == "cpu" and not module.replayed_pass
+        norm = module.graphs.run("clip", lambda: clip_gradients(optimizer, limit, may_look))
+        self._norm = norm / trainer.world_size  # `settle` adds up the ranks
 
     def on_train_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, micro: MicroBatch, index: int
@@ -70,7 +69,7 @@ class Stepping(Callback):
             self._shares[name] = self._shares[name] + share if name in self._shares else share
         if (index + 1) % trainer.accumulate_grad_batches:
             return
-        self._pending.append(self._shares | {"grad_norm": self._norm / trainer.world_size})
+        self._pending.append(self._shares | {"grad_norm": self._norm})
         self._shares = {}
         progress = self._progress
         progress.step += 1

@@ -80,7 +80,7 @@ class Session:
     def train(self, held: ExitStack) -> None:
         logger = self._open_folder(held) if is_rank_zero() else None
         callbacks = [*self.callbacks, Showcase(self.prepared.parts["val"])]
-        progress = self.fit.all_stages(self.progress, [logger or DummyLogger(), *self.loggers], callbacks)
+        progress = self.fit.all_stages([logger or DummyLogger(), *self.loggers], callbacks)
         if logger:
             self._finish(progress, logger)
 

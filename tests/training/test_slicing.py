@@ -1,23 +1,27 @@
 """The hardware never changes the experiment."""
 
-import json
 import shutil
-import socket
 import subprocess
-import sys
 
-import pandas as pd
 import pytest
-import torch
 
 from lm_zoo.cli.main import main
 from lm_zoo.runs.folder import RunFolder
-from tests.helpers import WORKLOADS, assert_same_weights, merged, process, signal_at, train, weights
+from tests.helpers import (
+    EXACT,
+    TORCHRUN,
+    WORKLOADS,
+    assert_same_losses,
+    assert_same_weights,
+    free_port,
+    merged,
+    on_ranks,
+    process,
+    signal_at,
+    weights,
+)
 
-TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
 TWO_BY_TWO = "hardware=ddp_cpu", "trainer.accumulate_grad_batches=2"
-# 23 steps reach past the short last batch of an epoch.
-EXACT = "model.dropout=0", "trainer.max_steps=23", "trainer.val_check_interval=12", "optimizer.lr=3e-3"
 NOISY = (
     "model.dropout=0.2",
     "scheduler=plateau",
@@ -26,11 +30,6 @@ NOISY = (
     "optimizer.lr=0.05",
 )
 OPTIMIZERS = ["adamw", "muon"]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 @pytest.fixture(scope="module")
@@ -49,19 +48,8 @@ def on_two_ranks(tiny, tmp_path_factory):
             commands.append(
                 ["train", *merged(*tiny(workload), *TWO_BY_TWO, *overrides, f"run_dir={folder}/{workload}-{name}")]
             )
-    (folder / "commands.json").write_text(json.dumps(commands))
-    address = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-    launch = [*TORCHRUN, *address, "--nproc-per-node=2", "-m", "tests.training.two_ranks", folder / "commands.json"]
-    done = subprocess.run(launch, capture_output=True, text=True, timeout=500)
-    assert done.returncode == 0, done.stderr[-5000:]
+    on_ranks(2, commands, folder)
     return lambda workload, name: RunFolder(folder / f"{workload}-{name}")
-
-
-def assert_same_losses(one, other, tolerance=1e-4):
-    curves = [pd.read_csv(run.metrics_csv).filter(regex="step|loss|peak|label") for run in (one, other)]
-    pd.testing.assert_frame_equal(*curves, check_like=True, rtol=0, atol=tolerance)
-    assert curves[0]["val/loss"].count() >= 2
-    assert other.status() == "finished"
 
 
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
@@ -134,43 +122,3 @@ def test_when_a_rank_dies_the_run_ends_with_an_error(tiny, tmp_path):
     assert done.returncode != 0
     assert "Traceback" not in done.stderr
     assert RunFolder(tmp_path).results()["step"] == 4
-
-
-@pytest.mark.parametrize("workload", WORKLOADS)
-def test_graph_replay_logic_equals_eager_training(workload, tiny, trained, tmp_path, monkeypatch):
-    """On a CPU the recording is simply run again, which tests all but the capture itself."""
-    from lm_zoo.training import graphs, hardware
-
-    choose = hardware.Hardware.choose
-    monkeypatch.setattr(
-        hardware.Hardware, "choose", lambda config: choose(config.model_copy(update={"cuda_graphs": False}))
-    )
-    monkeypatch.setattr(graphs.Recording, "_record", lambda self, pool: self.run() or self.run)
-    plain = ["model.reversible=false"] * (workload == "reformer")
-    replay = "trainer.cuda_graphs=true", "trainer.accumulate_grad_batches=3"
-    run = train(tmp_path, *tiny(workload), *EXACT, "optimizer=muon", *replay, *plain)
-    assert_same_losses(trained(workload, *EXACT, "optimizer=muon"), run)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-@pytest.mark.parametrize("case", ["32", "16-mixed", "bf16-mixed", "resume", "ddp"])
-@pytest.mark.parametrize("workload", WORKLOADS)
-def test_captured_training_equals_eager_on_a_gpu(workload, case, tiny, tmp_path):
-    precision = case if case[0] in "31b" else "32"
-    eager = (
-        *tiny(workload),
-        *EXACT,
-        "hardware=gpu",
-        f"trainer.precision={precision}",
-        "trainer.accumulate_grad_batches=4",
-    )
-    eager += ("model.reversible=false",) * (workload == "reformer")
-    captured = *eager, "trainer.cuda_graphs=true"
-    if case == "resume":
-        train(tmp_path / "captured", *captured, *signal_at(7), status=75)
-    if case == "ddp":
-        done = process("train", *merged(*captured, "hardware=ddp", f"run_dir={tmp_path}/captured"))
-        assert done.returncode == 0, done.stderr
-    assert_same_losses(
-        train(tmp_path / "eager", *eager), train(tmp_path / "captured", *captured), 1e-3 if precision == "32" else 5e-2
-    )

@@ -24,7 +24,7 @@ def test_relative_attention_equals_a_loop_over_the_formula(scale):
     module = random_language_model(*SMALL, *ORIGINAL, f"model.score_scale={scale}")
     attention, (memory, segment, width, size) = module.network.blocks[0].attention, (6, 4, 16, 8)
     h = torch.randn(1, memory + segment, width)
-    geometry = Geometry.of(module.config, segment, memory + segment, 6, torch.full((1, segment), 6), h.device)
+    geometry = Geometry.of(module.config, segment, memory + segment, 6, torch.full((1, segment), 6))
     output, _ = attention(h[:, memory:], *attention.keys_and_values(h, geometry), geometry)
 
     q, (k, v) = attention.query(h[0]), attention.key_value(h[0]).chunk(2, -1)
@@ -50,7 +50,7 @@ def test_relative_attention_equals_a_loop_over_the_formula(scale):
 def test_rotary_attention_equals_a_loop_over_the_formula():
     module = random_language_model(*SMALL, "model.heads=1")
     attention, h = module.network.blocks[0].attention, torch.randn(1, 5, 16)
-    geometry = Geometry.of(module.config, 5, 5, 5, torch.arange(5)[None], h.device)
+    geometry = Geometry.of(module.config, 5, 5, 5, torch.arange(5)[None])
     output, _ = attention(h, *attention.keys_and_values(h, geometry), geometry)
     q, (k, v) = attention.query(h[0]), attention.key_value(h[0]).chunk(2, -1)
     q, k = F.layer_norm(q, (16,)), F.layer_norm(k, (16,))

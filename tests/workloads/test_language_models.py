@@ -1,5 +1,6 @@
 """What must hold for every language model and every kind of layer."""
 
+import copy
 import math
 import random
 
@@ -9,9 +10,10 @@ import torch
 
 from lm_zoo.data.documents import encode
 from lm_zoo.data.tokenizers import END, PAD, START, UNKNOWN
+from lm_zoo.inference import decoding
+from lm_zoo.inference.decoding import Decoder
 from lm_zoo.inference.sampling import Sampler, sample
 from lm_zoo.inference.trained_model import TrainedModel
-from lm_zoo.layers.cache import Cache
 from lm_zoo.runs.folder import RunFolder
 from tests.helpers import LANGUAGE_MODELS, random_language_model, train
 
@@ -73,9 +75,27 @@ def test_a_document_scores_the_same_alone_and_in_any_batch(module):
 def test_cached_logits_equal_uncached(module):
     texts = [text(50, seed) for seed in range(3)]
     tokens = torch.from_numpy(encode(texts, module.spec.tokenizer).tokens).long().view(3, -1)[:, :-1]
-    cache = Cache()
-    stepped = torch.stack([module.next_logits(tokens[:, t], t, cache) for t in range(51)], 1)
+    decoder = Decoder(module, 3, 51)
+    stepped = torch.stack([decoder.logits(column.tolist()) for column in tokens.T], 1)
     torch.testing.assert_close(stepped, torch.stack([logits_of(module, each) for each in texts]), rtol=1e-4, atol=1e-4)
+
+
+@torch.inference_mode()
+def test_replayed_decoding_equals_uncached(module, graph_device, recordings, monkeypatch):
+    """While the cache grows and rows finish."""
+    monkeypatch.setattr(decoding, "_ROOM_ON_CUDA", 16)
+    texts = [text(50, seed) for seed in range(8)]
+    tokens = torch.from_numpy(encode(texts, module.spec.tokenizer).tokens).long().view(8, -1)
+    expected = torch.stack([logits_of(module, each) for each in texts])
+    placed = copy.deepcopy(module).to("cuda" if graph_device == "gpu" else "cpu")
+    decoder, rows = Decoder(placed, 8, 51), torch.arange(8)
+    for position in range(51):
+        if kept := {10: [0, 2, 3, 5, 6, 7], 20: [1, 2, 4, 5], 40: [0, 3]}.get(position):
+            decoder.keep_rows(kept)
+            rows = rows[kept]
+        logits = decoder.logits(tokens[rows, position].tolist()).cpu()
+        torch.testing.assert_close(logits, expected[rows, position], rtol=1e-4, atol=1e-4)
+    assert len(recordings) > 25
 
 
 def test_cached_generation_equals_uncached(module):

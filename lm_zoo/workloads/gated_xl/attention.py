@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lm_zoo.layers.attention import as_bias, attend, merge_heads, split_heads, split_qkv
+from lm_zoo.layers.cache import Cache
 from lm_zoo.layers.positions import angles, rotate, rotations
 from lm_zoo.workloads.gated_xl.config import GatedXLConfig
 
@@ -14,32 +15,39 @@ from lm_zoo.workloads.gated_xl.config import GatedXLConfig
 class Geometry(NamedTuple):
     """What all layers share about S queries that are the last of K keys."""
 
-    visible: Tensor | None  # (batch, 1, S, K); None shows every key
-    distance: Tensor | None  # (S, K), from query back to key; meaningless where not visible
+    visible: Tensor  # (batch, 1, S, K), or (S, K) for all rows
+    distance: Tensor  # (S, K), from query back to key; meaningless where not visible
     code: Tensor  # rotary: (K, head size / 2) by key; relative: (window + 1, width) by distance
 
     @classmethod
-    def of(
-        cls, config: GatedXLConfig, queries: int, keys: int, window: int, reach: Tensor | None, device: torch.device
-    ) -> "Geometry":
+    def of(cls, config: GatedXLConfig, queries: int, keys: int, window: int, reach: Tensor) -> "Geometry":
         """reach: (batch, S), how far back each query may look; at most `window`."""
-        places = torch.arange(keys, device=device)
+        places = torch.arange(keys, device=reach.device)
         distance = places[-queries:, None] - places
-        visible = None if reach is None else ((distance >= 0) & (distance <= reach[..., None]))[:, None]
+        visible = ((distance >= 0) & (distance <= reach[..., None]))[:, None]
         if config.positions == "rotary":
             code = rotations(places, config.width // config.heads)
         else:
-            turn = angles(places[: window + 1], config.width)
-            code = torch.stack([turn.sin(), turn.cos()], -1).flatten(1)
+            code = _sinusoids(places[: window + 1], config.width)
         return cls(visible, distance.clamp(0, window), code)
 
     @classmethod
-    def of_step(cls, config: GatedXLConfig, position: int, keys: int, device: torch.device) -> "Geometry":
-        """For one query. Cached keys were turned by their place in the whole text, so this one is too."""
-        if config.positions == "relative":
-            return cls.of(config, 1, keys, keys, None, device)
-        code = rotations(torch.tensor([position], dtype=torch.float64), config.width // config.heads)
-        return cls(None, None, code.to(device, torch.complex64))
+    def of_step(cls, config: GatedXLConfig, cache: Cache, window: int, reach: Tensor) -> "Geometry":
+        """For one query over the cache's ring. Its keys were turned by their place in the whole text."""
+        ages, device = cache.ages(window + 1), reach.device
+
+        def turns(positions: Tensor) -> Tensor:  # in float64, since a text may grow long
+            return rotations(positions.cpu().double(), config.width // config.heads).to(device, torch.complex64)
+
+        if config.positions == "rotary":
+            return cls(ages <= reach, ages, cache.by_position("rotations", turns))
+        code = cache.constant("sinusoids", lambda: _sinusoids(torch.arange(ages.size(1), device=device), config.width))
+        return cls(ages <= reach, ages, code)
+
+
+def _sinusoids(distances: Tensor, width: int) -> Tensor:
+    turn = angles(distances, width)
+    return torch.stack([turn.sin(), turn.cos()], -1).flatten(1)
 
 
 class Attention(nn.Module):
@@ -73,15 +81,13 @@ class Attention(nn.Module):
     def forward(self, h: Tensor, k: Tensor, v: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor | None]:
         """The output (batch, S, width) and, with relative positions, the weights (batch, heads, S, K)."""
         q = self._placed(split_heads(self.query(h), self.heads), geometry)
-        if self.position is None or geometry.distance is None:
+        if self.position is None:
             return self.out(merge_heads(attend(q, k, v, geometry.visible, scale=self.scale))), None
         r = split_heads(self.position(geometry.code), self.heads)  # (heads, distances, size)
         by_distance = torch.einsum("bhsd,hkd->bhsk", (q + self.position_bias) * self.scale, r)
         scores = ((q + self.content_bias) * self.scale) @ k.mT
         scores = scores + by_distance.gather(-1, geometry.distance.expand_as(scores))
-        if geometry.visible is not None:
-            scores = scores + as_bias(geometry.visible, scores.dtype)
-        weights = scores.softmax(-1)
+        weights = (scores + as_bias(geometry.visible, scores.dtype)).softmax(-1)
         return self.out(merge_heads(weights @ v)), weights
 
     def _placed(self, x: Tensor, geometry: Geometry) -> Tensor:

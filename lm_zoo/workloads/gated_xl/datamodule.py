@@ -54,4 +54,4 @@ class GatedXLDataModule(DocumentDataModule):
         return cut_windows(documents.lengths - 1, max(8 * context, 32 * segment), context)
 
     def collate(self, documents: Documents, windows: Windows, static_rows: int = 0) -> Batch:
-        return collate(documents, windows)
+        return collate(documents, windows, gridded=False)

@@ -22,6 +22,7 @@ _MEMORY_KEY = "lm_zoo_memory"
 class GatedXLModule(LanguageModel):
     datamodule_class = GatedXLDataModule
     training_options = ("memory", "gate_bias", "peak_penalty", "token_weights")
+    capturable = True
     token_weights: Tensor
     memory: Tensor  # (layers, batch + 1, M, width); a rank keeps only its own lanes up to date
 
@@ -62,9 +63,6 @@ class GatedXLModule(LanguageModel):
         super().enter_stage(stage, config)
         shape = self.config.layers, config.data.batch_size + 1, self.config.memory, self.config.width
         self.register_buffer("memory", torch.zeros(shape), persistent=False)
-
-    def carried_state(self) -> list[Tensor]:
-        return [self.memory]
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Each lane's memory comes from the rank that computes it, so that a resume can slice anew."""

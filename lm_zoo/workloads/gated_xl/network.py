@@ -84,7 +84,7 @@ class GatedXL(nn.Module):
         """
         length, remembered = history.size(1), memory.size(2)
         reach = history.clamp(max=self.window)
-        geometry = Geometry.of(self.config, length, remembered + length, self.window, reach, tokens.device)
+        geometry = Geometry.of(self.config, length, remembered + length, self.window, reach)
         x = self._embed(tokens, F.pad(history, (self.config.mix, 0)))[:, self.config.mix :]
         inputs, all_weights = [], []
         for block, its_memory in zip(self.blocks, memory, strict=True):
@@ -102,22 +102,19 @@ class GatedXL(nn.Module):
         size = self.segment
         filler, preceding = (0, -len(tokens) % size), -(-self.window // size)
         positions = F.pad(positions, filler).view(-1, size)
-        geometry = Geometry.of(
-            self.config, size, (preceding + 1) * size, self.window, self._reach(positions), tokens.device
-        )
+        geometry = Geometry.of(self.config, size, (preceding + 1) * size, self.window, self._reach(positions))
         x = self._embed(F.pad(tokens, filler).view(-1, size), positions)
         for block in self.blocks:
             x, _ = block(x, with_preceding(x, preceding)[:, :-size], geometry)
         return x.flatten(0, 1)[: len(tokens)]
 
-    def step(self, tokens: Tensor, position: int, cache: Cache) -> Tensor:
+    def step(self, tokens: Tensor, cache: Cache) -> Tensor:
         """(batch,) -> (batch, width)"""
-        keys = 1 + min(position, position % self.segment + self.config.memory, self.window)  # as in `_reach`
-        geometry = Geometry.of_step(self.config, position, keys, tokens.device)
+        geometry = Geometry.of_step(self.config, cache, self.window, cache.by_position("reach", self._reach))
         x = self.embedding(tokens) * self.config.width**0.5
         x = (self.mix.step(x, cache) if self.mix else x)[:, None]
         for block in self.blocks:
-            x = block.step(x, geometry, keys, cache)  # type: ignore[operator]
+            x = block.step(x, geometry, self.window + 1, cache)  # type: ignore[operator]
         return x[:, 0]
 
     def _reach(self, positions: Tensor) -> Tensor:

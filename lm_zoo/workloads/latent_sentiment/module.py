@@ -24,6 +24,7 @@ class LatentSentimentModule(Classifier):
     datamodule_class = LatentSentimentDataModule
     training_options = ("label_smoothing", "label_loss", "class_weights")
     stages = STAGES
+    capturable = True
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)

@@ -48,7 +48,7 @@ class Layer(nn.Module):
     def step(self, x: Tensor, latent: Tensor, cache: Cache) -> Tensor:
         """x, latent: (batch, width)"""
         q, k, v = split_qkv(self.project(x)[:, None], self.heads)
-        mixed = attend(q, cache.append((self, "k"), k), cache.append((self, "v"), v))
+        mixed = attend(q, cache.append((self, "k"), k), cache.append((self, "v"), v), cache.written())
         x = x + self.out(merge_heads(mixed)[:, 0]) + self.read_latent(latent)
         return x + self.feed_forward(x)
 
@@ -111,9 +111,9 @@ class AutoEncoder(nn.Module):
             x = layer(x, packing, latent)
         return F.linear(self.decoder_norm(x), self.embedding.weight)
 
-    def step(self, tokens: Tensor, targets: Tensor, position: int, latent: Tensor, cache: Cache) -> Tensor:
+    def step(self, tokens: Tensor, targets: Tensor, latent: Tensor, cache: Cache) -> Tensor:
         """(batch,) -> (batch, vocabulary)"""
-        x = self._decoder_input(tokens, targets, torch.full_like(tokens, position))
+        x = self._decoder_input(tokens, targets, cache.position)
         for layer in self.decoder:
             x = layer.step(x, latent, cache)  # type: ignore[operator]
         return F.linear(self.decoder_norm(x), self.embedding.weight)

@@ -74,10 +74,11 @@ def _decode(autoencoder: AutoEncoder, latents: Tensor, sources: list[np.ndarray]
         coded = torch.from_numpy(padded).to(latents.device)
         tokens = torch.full((len(rows),), START, device=latents.device)
         ended = torch.zeros_like(tokens, dtype=torch.bool)
-        cache = Cache()
-        columns = []
+        cache = Cache(latents.device, 8)
+        latent, columns = latents[rows], []
         for position in range(longest - 2):
-            logits = autoencoder.step(tokens, coded[:, position], position, latents[rows], cache)
+            logits = autoencoder.step(tokens, coded[:, position], latent, cache)
+            cache.advance()
             logits[:, [PAD, START]] = -torch.inf
             tokens = logits.argmax(-1)
             ended |= tokens == END

@@ -1,5 +1,7 @@
 """Training the pooled-attention GPT: plain next-subword prediction."""
 
+from collections.abc import Hashable
+
 from lm_zoo.training.language_model import LanguageModel
 from lm_zoo.training.spec import ModelSpec
 from lm_zoo.workloads.pooled_gpt.config import PooledGPTConfig
@@ -9,7 +11,11 @@ from lm_zoo.workloads.pooled_gpt.network import PooledGPT
 
 class PooledGPTModule(LanguageModel):
     datamodule_class = PooledGPTDataModule
+    capturable = True
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
         self.network = PooledGPT(PooledGPTConfig(**spec.options), spec.vocab_size, spec.max_length)
+
+    def step_kind(self, position: int) -> Hashable:
+        return position == 0, position % self.spec.options["pool"] == 0

@@ -1,6 +1,5 @@
 """A GPT that attends over averages of K positions, and repeats each result K times."""
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -33,14 +32,14 @@ class PooledAttention(nn.Module):
         served = self._finish(attend(q, k, v, causal=True))
         return served[:, :, None].expand(-1, -1, pool, -1).flatten(1, 2)[:, :length]
 
-    def step(self, e: Tensor, position: int, cache: Cache) -> Tensor:
+    def step(self, e: Tensor, cache: Cache) -> Tensor:
         """(batch, width) -> (batch, width)"""
         window = cache.append((self, "window"), e[:, None], self.pool)
-        if position % self.pool == 0:
-            q, k, v = self._project(window.sum(1, keepdim=True) / self.pool, starts_row=position == 0)
-            mixed = attend(q, cache.append((self, "k"), k), cache.append((self, "v"), v))
-            cache.append(self, self._finish(mixed), 1)
-        return cache.latest(self)
+        if cache.count % self.pool == 0:
+            q, k, v = self._project(window.sum(1, keepdim=True) / self.pool, starts_row=cache.count == 0)
+            k, v = (cache.append((self, name), x)[:, :, :: self.pool] for name, x in (("k", k), ("v", v)))
+            cache.append(self, self._finish(attend(q, k, v, cache.written()[:, :: self.pool].contiguous())), 1)
+        return cache.held(self)[:, 0]
 
     def _project(self, pooled: Tensor, starts_row: bool) -> tuple[Tensor, ...]:
         qkv = self.project(pooled)
@@ -70,9 +69,9 @@ class Layer(nn.Module):
         e = self._placed(self.mix(h, packing.positions) if self.mix else h, packing.positions)
         return self._finish(e, packing.map(lambda rows, _: self.attention(rows), e))
 
-    def step(self, h: Tensor, position: int, cache: Cache) -> Tensor:
-        e = self._placed(self.mix.step(h, cache) if self.mix else h, torch.tensor(position, device=h.device))
-        return self._finish(e, self.attention.step(e, position, cache))
+    def step(self, h: Tensor, cache: Cache) -> Tensor:
+        e = self._placed(self.mix.step(h, cache) if self.mix else h, cache.position)
+        return self._finish(e, self.attention.step(e, cache))
 
     def _placed(self, h: Tensor, positions: Tensor) -> Tensor:
         return h.add(self.positions(positions), alpha=h.size(-1) ** 0.5)
@@ -98,9 +97,9 @@ class PooledGPT(nn.Module):
             h = layer(h, packing)
         return h
 
-    def step(self, tokens: Tensor, position: int, cache: Cache) -> Tensor:
+    def step(self, tokens: Tensor, cache: Cache) -> Tensor:
         """(batch,) -> (batch, width)"""
         h = self.embedding(tokens) * self.scale
         for layer in self.layers:
-            h = layer.step(h, position, cache)  # type: ignore[operator]
+            h = layer.step(h, cache)  # type: ignore[operator]
         return h

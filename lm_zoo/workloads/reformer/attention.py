@@ -47,10 +47,10 @@ class ExactAttention(nn.Module):
         """x: (N, width). `memo` keeps choices that a recomputation of this same call must repeat."""
         return self.out(self.mix(self.project(self.norm(x)), packing, memo))
 
-    def step(self, x: Tensor, position: int, cache: Cache) -> Tensor:
-        """x: (batch, width), the token at `position` of every row."""
+    def step(self, x: Tensor, cache: Cache) -> Tensor:
+        """x: (batch, width), the next token of every row."""
         parts = split_qkv(self.project(self.norm(x))[:, None], self.heads, self.projections)
-        return self.out(merge_heads(self.mix_step(parts, position, cache)))[:, 0]
+        return self.out(merge_heads(self.mix_step(parts, cache)))[:, 0]
 
     def mix(self, qkv: Tensor, packing: Packing, memo: dict[str, Tensor]) -> Tensor:
         def within_rows(rows: Tensor, _: Grid) -> Tensor:
@@ -59,12 +59,9 @@ class ExactAttention(nn.Module):
 
         return packing.map(within_rows, qkv)
 
-    def mix_step(self, parts: tuple[Tensor, ...], position: int, cache: Cache) -> Tensor:
-        (q, k, v), keep = parts, self._keys_seen(position)
-        return attend(q, cache.append((self, "k"), k, keep), cache.append((self, "v"), v, keep))
-
-    def _keys_seen(self, position: int) -> int:
-        return position + 1
+    def mix_step(self, parts: tuple[Tensor, ...], cache: Cache) -> Tensor:
+        q, k, v = parts
+        return attend(q, cache.append((self, "k"), k), cache.append((self, "v"), v), cache.written())
 
     def _drop(self) -> float:
         return self.config.dropout if self.training else 0.0
@@ -74,16 +71,21 @@ class LocalAttention(ExactAttention):
     """The earlier positions of the query's own chunk of its sequence, and of the chunk before."""
 
     def mix(self, qkv: Tensor, packing: Packing, memo: dict[str, Tensor]) -> Tensor:
-        chunk, positions = self.config.chunk, packing.positions
+        chunk = self.config.chunk
         own = torch.arange(len(qkv), device=qkv.device)[None]
-        first = own - torch.minimum(positions, positions % chunk + chunk)
+        first = own - self._reach(packing.positions)
         q, k, v = split_qkv(qkv, self.heads)
         # Sequences do not start on chunk borders of the packed tensor, so two chunks may straddle three.
         mixed = attend(*banded(q, k, v, first, own, chunk, back=2), drop=self._drop())
         return merge_heads(mixed.flatten(1, 2)[:, : len(qkv)])
 
-    def _keys_seen(self, position: int) -> int:
-        return position % self.config.chunk + self.config.chunk + 1
+    def mix_step(self, parts: tuple[Tensor, ...], cache: Cache) -> Tensor:
+        (q, k, v), limit = parts, 2 * self.config.chunk
+        visible = cache.shared("local", lambda: cache.ages(limit) <= cache.by_position("reach", self._reach))
+        return attend(q, cache.append((self, "k"), k, limit), cache.append((self, "v"), v, limit), visible)
+
+    def _reach(self, positions: Tensor) -> Tensor:
+        return torch.minimum(positions, positions % self.config.chunk + self.config.chunk)
 
 
 class LSHAttention(ExactAttention):
@@ -144,16 +146,17 @@ class LSHAttention(ExactAttention):
         alone = (last == own).gather(1, unsort.view(-1, count) % mixed[0, ..., 0].numel()).view(-1, heads, count, 1)
         return merge_heads(_join_rounds(in_place(mixed), in_place(mass), alone))
 
-    def mix_step(self, parts: tuple[Tensor, ...], position: int, cache: Cache) -> Tensor:
+    def mix_step(self, parts: tuple[Tensor, ...], cache: Cache) -> Tensor:
         q, v = parts
         keys, values = cache.append((self, "k"), _unit(q)), cache.append((self, "v"), v)
-        buckets = cache.append((self, "bucket"), self.buckets(q)[..., None])[..., 0].transpose(0, 1)
-        same = buckets[..., :-1] == buckets[..., -1:]  # (rounds, batch, heads, position)
-        earlier = same & (same.flip(-1).cumsum(-1).flip(-1) <= self.config.chunk)
-        alone = ~earlier.any(-1, keepdim=True)
-        rounds = [self._attend(q, keys, values, visible[:, :, None]) for visible in torch.cat([earlier, alone], -1)]
+        own = self.buckets(q)[..., None]
+        same = (cache.append((self, "bucket"), own) == own).mT.transpose(0, 1) & cache.written()
+        rank = same.cumsum(-1)  # (rounds, batch, heads, 1, slots); the query itself has the highest
+        back, alone = rank[..., -1:] - rank, rank[..., -1:] == 1
+        visible = same & (back <= self.config.chunk) & ((back > 0) | alone)
+        rounds = [self._attend(q, keys, values, each) for each in visible]
         mixed, masses = zip(*rounds, strict=True)
-        return mixed[0] if len(rounds) == 1 else _join_rounds(torch.stack(mixed), torch.stack(masses), alone[..., None])
+        return mixed[0] if len(rounds) == 1 else _join_rounds(torch.stack(mixed), torch.stack(masses), alone)
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor, visible: Tensor) -> tuple[Tensor, Tensor | None]:
         """With several rounds, also the logarithm of each query's total weight."""

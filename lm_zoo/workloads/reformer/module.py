@@ -10,7 +10,10 @@ from lm_zoo.workloads.reformer.network import Reformer
 class ReformerModule(LanguageModel):
     datamodule_class = ReformerDataModule
     training_options = ("position_std", "reversible", "feed_forward_chunk")
+    capturable = True
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
-        self.network = Reformer(ReformerConfig(**spec.options), spec.vocab_size, spec.max_length)
+        config = ReformerConfig(**spec.options)
+        self.network = Reformer(config, spec.vocab_size, spec.max_length)
+        self.recomputes = config.reversible or config.feed_forward_chunk is not None

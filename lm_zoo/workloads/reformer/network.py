@@ -83,14 +83,14 @@ class Reformer(nn.Module):
         branches = [branch for layer in self.layers for branch in layer.branches(packing)]  # type: ignore[operator]
         return self.norm(torch.cat(couple(x, x, branches, self.config.reversible), -1))
 
-    def step(self, tokens: Tensor, position: int, cache: Cache) -> Tensor:
+    def step(self, tokens: Tensor, cache: Cache) -> Tensor:
         """(batch,) -> (batch, 2 * width)"""
         x = self.embedding(tokens)
         if self.mix:
             x = self.mix.step(x, cache)
-        x1 = x2 = x + self.positions(torch.tensor(position, device=tokens.device))
+        x1 = x2 = x + self.positions(cache.position)
         for layer in self.layers:
-            x1 = x1 + layer.attention.step(x2, position, cache)  # type: ignore[union-attr, operator]
+            x1 = x1 + layer.attention.step(x2, cache)  # type: ignore[union-attr, operator]
             x2 = x2 + layer.feed_forward(x1)  # type: ignore[operator]
         return self.norm(torch.cat([x1, x2], -1))
 

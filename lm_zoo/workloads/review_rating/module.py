@@ -15,7 +15,7 @@ from lm_zoo.training.datamodule import LabelledDataModule
 from lm_zoo.training.spec import ModelSpec
 from lm_zoo.workloads.review_rating.config import ReviewRatingConfig
 from lm_zoo.workloads.review_rating.datamodule import ReviewDataModule
-from lm_zoo.workloads.review_rating.network import ReviewRater
+from lm_zoo.workloads.review_rating.network import PACKED_FAMILIES, ReviewRater
 from lm_zoo.workloads.review_rating.transformers_export import save_for_transformers
 
 
@@ -37,6 +37,7 @@ class ReviewRatingModule(Classifier):
             raise UserError(f"data.max_length: this backbone reads at most {backbone.max_position_embeddings} tokens.")
         with no_init_weights():  # they all come from the backbone or a checkpoint
             self.network = ReviewRater(backbone, self.config.unfreeze_layers)
+        self.capturable = self.network.family in PACKED_FAMILIES  # the others look at their padding masks
 
     def _adjusted(self, settings: dict[str, Any]) -> Any:
         dropouts = [key for key, value in settings.items() if "drop" in key and isinstance(value, float) and value]

@@ -12,7 +12,7 @@ from lm_zoo.layers.dropout import Dropout
 from lm_zoo.layers.packing import Grid, Packing
 
 # For these families all but attention runs on the packed tokens. Any other sees padded rows of similar length.
-_PACKED_FAMILIES = ("gpt2", "bert")
+PACKED_FAMILIES = ("gpt2", "bert")
 
 
 def _packed_attention(
@@ -45,7 +45,7 @@ class ReviewRater(nn.Module):
         """`backbone` is a transformers config. The weights start random."""
         super().__init__()
         self.family = backbone.model_type
-        attention = "lm_zoo_packed" if self.family in _PACKED_FAMILIES else "eager"
+        attention = "lm_zoo_packed" if self.family in PACKED_FAMILIES else "eager"
         self.model = AutoModelForSequenceClassification.from_config(
             backbone, attn_implementation=attention, dtype=torch.float32, trust_remote_code=False
         )
@@ -83,7 +83,7 @@ class ReviewRater(nn.Module):
     def pooled(self, tokens: Tensor, packing: Packing) -> Tensor:
         """(N,) -> (rows, width): the state at GPT-2's last token or at BERT's first, and elsewhere the mean."""
         body = self.model.base_model
-        if self.family not in _PACKED_FAMILIES:
+        if self.family not in PACKED_FAMILIES:
 
             def mean(rows: Tensor, grid: Grid) -> Tensor:
                 states = body(**self._padded(rows, grid)).last_hidden_state

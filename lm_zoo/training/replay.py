@@ -1,0 +1,111 @@
+"""Training on CUDA graphs: one for each shape of micro-batch, one for clipping and one for the optimizer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from lightning import Callback, Trainer
+from torch import Tensor, nn
+from torch.utils import _pytree as pytree
+
+from lm_zoo.training.gradients import Gradients
+from lm_zoo.training.graphs import Graphs
+from lm_zoo.training.module import Sums
+
+_ALIGNMENT = 64
+
+
+class StaticInputs:
+    """A fixed place on the device for arrays of given shapes, which one copy fills without making the host wait."""
+
+    def __init__(self, arrays: list[np.ndarray], device: torch.device) -> None:
+        self._starts = np.cumsum([0, *(-(-array.nbytes // _ALIGNMENT) * _ALIGNMENT for array in arrays)]).tolist()
+        self._bytes = torch.empty(self._starts[-1], dtype=torch.uint8, device=device)
+        self.tensors = [
+            self._bytes[start : start + array.nbytes].view(torch.from_numpy(array).dtype).view(array.shape)
+            for array, start in zip(arrays, self._starts, strict=False)
+        ]
+
+    def fill(self, arrays: list[np.ndarray]) -> None:
+        staged = torch.empty(len(self._bytes), dtype=torch.uint8, pin_memory=self._bytes.is_cuda)
+        target = staged.numpy()
+        for array, start in zip(arrays, self._starts, strict=False):
+            target[start : start + array.nbytes] = array.ravel().view(np.uint8)
+        self._bytes.copy_(staged, non_blocking=True)
+
+
+def step_at_rate(optimizer: torch.optim.Optimizer, rate: Tensor, recording: bool) -> None:
+    """A graph has to read the rate from the device. Checkpoints keep the plain settings, which any device takes."""
+    plain = optimizer.param_groups
+    optimizer.param_groups = [group | {"lr": rate, "capturable": recording} for group in plain]
+    try:
+        type(optimizer).step(optimizer)
+    finally:
+        optimizer.param_groups = plain
+
+
+class _Announced(torch.autograd.Function):
+    """Reaches every parameter and adds nothing, which tells DDP that the gradients are ready to be averaged."""
+
+    @staticmethod
+    def forward(ctx: Any, loss: Tensor, *parameters: Tensor) -> Tensor:
+        return loss.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[None, ...]:
+        return (None,) * len(ctx.needs_input_grad)
+
+
+class Replay(Callback):
+    """Lightning still runs the loop. The backward pass is done by the time that `training_step` returns."""
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        scaler = getattr(trainer.precision_plugin, "scaler", None)
+        self._accumulation, self._wrapped = trainer.accumulate_grad_batches, trainer.strategy.model is not module
+        self._gradients = Gradients(module, trainer.precision, self._accumulation, scaler)
+        self._inputs: dict[tuple[Any, ...], StaticInputs] = {}
+        self._rate = torch.zeros((), device=module.device)
+        self._graphs = module.graphs = Graphs(module.device)
+        optimizer: Any = trainer.optimizers[0]
+        optimizer.step, module.replayed_pass = self._optimizer_step, self._pass
+        self._optimizer = optimizer
+        # cuDNN's RNNs would move their weights to a new buffer whenever they meet the aliases of `Gradients`.
+        self._recurrent: list[Any] = [layer for layer in module.modules() if isinstance(layer, nn.RNNBase)]
+        for layer in self._recurrent:
+            layer.flatten_parameters = lambda: None
+
+    def on_train_end(self, trainer: Trainer, module: Any) -> None:
+        for layer in self._recurrent:
+            del layer.flatten_parameters
+        del self._optimizer.step, module.replayed_pass, module.graphs, self._graphs, self._gradients
+        module.zero_grad()
+
+    def _pass(self, batch: Any, weights: dict[str, float], totals: dict[str, float], index: int) -> tuple[Tensor, Sums]:
+        leaves, structure = pytree.tree_flatten(batch)
+        factors = np.array([list(weights.values()), list(totals.values())], np.float32)
+        arrays = [factors, *leaves]
+        shapes = tuple(array.shape for array in arrays)
+        if shapes not in self._inputs:
+            self._inputs[shapes] = StaticInputs(arrays, self._graphs.device)
+        self._inputs[shapes].fill(arrays)
+
+        def compute() -> tuple[list[str], Tensor]:
+            placed, *tensors = self._inputs[shapes].tensors
+            by_name = (dict(zip(totals, row, strict=True)) for row in placed)
+            loss, shares = self._gradients.compute(pytree.tree_unflatten(tensors, structure), *by_name)
+            return list(shares), torch.stack([loss, *shares.values()])
+
+        if self._accumulation > 1 and index % self._accumulation == 0:
+            self._gradients.zero()
+        names, values = self._graphs.run(shapes, compute)
+        loss, *shares = values.clone().unbind()
+        if self._wrapped:
+            loss = _Announced.apply(loss, *self._gradients.trained.values())
+        return loss, dict(zip(names, shares, strict=True))
+
+    def _optimizer_step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = closure() if closure else None
+        self._rate.fill_(self._optimizer.param_groups[0]["lr"])
+        self._graphs.run("optimizer", lambda: step_at_rate(self._optimizer, self._rate, self._graphs.recording))
+        return loss
