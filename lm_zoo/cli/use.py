@@ -20,6 +20,7 @@ from lm_zoo.errors import UserError
 from lm_zoo.runs.atomic import replacing
 from lm_zoo.runs.folder import RunFolder
 from lm_zoo.runs.messages import log
+from lm_zoo.runs.tags import baselines_of
 from lm_zoo.training.start_up import import_lightning
 
 
@@ -65,10 +66,8 @@ def evaluate(arguments: Namespace) -> None:
         print(json.dumps(figures | by_class, ensure_ascii=False))
         return
     if arguments.file is None:
-        prefix = "baseline/" if arguments.split == "val" else "baseline/test_"
-        metrics = model.run.results()["metrics"]
-        names = [name for name in ("loss", "accuracy", "f1_macro", "majority") if prefix + name in metrics]
-        figures |= {f"baseline/{name}": metrics[prefix + name] for name in names}
+        simple = baselines_of(model.run.results()["metrics"], arguments.split)
+        figures |= {f"baseline/{name}": value for name, value in simple.items()}
     for name, value in figures.items():
         print(f"{name:<22}{value:,}" if isinstance(value, int) else f"{name:<22}{value:.4f}")
     if model.classes:

@@ -79,6 +79,13 @@ class ModelConfig(Section):
         return ("text", "protein")
 
 
+class ClassifierConfig(ModelConfig):
+    class_weights: Literal["none", "balanced"]
+
+    def data_kinds(self) -> tuple[Kind, ...]:
+        return ("labelled",)
+
+
 class Config(Section):
     experiment: str
     seed: Natural

@@ -12,6 +12,7 @@ import numpy as np
 from lm_zoo.data.cache import cached
 from lm_zoo.data.corpus import Corpus
 from lm_zoo.data.documents import Documents
+from lm_zoo.runs.tags import baseline_tag
 
 # The n-gram counts a prefix of a larger corpus, which keeps it to seconds and to bounded memory.
 NGRAM_TOKENS = 5_000_000
@@ -24,10 +25,6 @@ def _remembered(key: Any, compute: Callable[[], dict[str, float]]) -> dict[str, 
         (folder / "baseline.json").write_text(json.dumps(compute()))
 
     return json.loads((cached("baseline", key, build) / "baseline.json").read_bytes())
-
-
-def _tag(part: str, name: str) -> str:
-    return f"baseline/{name}" if part == "val" else f"baseline/{part}_{name}"
 
 
 def ngram_baseline(key: Any, parts: dict[str, Documents], vocab_size: int) -> dict[str, float]:
@@ -71,7 +68,9 @@ def ngram_losses(parts: dict[str, Documents], vocab_size: int) -> dict[str, floa
     for order in range(1, _HIGHEST_ORDER + 1):
         log_probabilities = np.log(smooth(grams, contexts, train, lower))
         losses = {
-            _tag(name, "loss"): -float(log_probabilities[part[held] == i].mean()) for i, name in enumerate(names) if i
+            baseline_tag(name, "loss"): -float(log_probabilities[part[held] == i].mean())
+            for i, name in enumerate(names)
+            if i
         }
         if not best or losses["baseline/loss"] < best["baseline/loss"]:
             best = losses | {"baseline/order": order}
@@ -114,9 +113,9 @@ def _tfidf_scores(corpus: Corpus) -> dict[str, float]:
             scores = {}
             for part in held_out:
                 predicted = model.predict(features[part])
-                scores[_tag(part, "accuracy")] = float((predicted == labels[part]).mean())
-                scores[_tag(part, "f1_macro")] = float(f1_score(labels[part], predicted, average="macro"))
-                scores[_tag(part, "majority")] = float((labels[part] == majority).mean())
+                scores[baseline_tag(part, "accuracy")] = float((predicted == labels[part]).mean())
+                scores[baseline_tag(part, "f1_macro")] = float(f1_score(labels[part], predicted, average="macro"))
+                scores[baseline_tag(part, "majority")] = float((labels[part] == majority).mean())
             candidates.append(scores)
     # Each metric gets the setting that is best for it, so that neither comparison flatters the model.
     for_accuracy, for_f1 = (max(candidates, key=itemgetter(f"baseline/{name}")) for name in ("accuracy", "f1_macro"))

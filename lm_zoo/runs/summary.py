@@ -5,20 +5,21 @@ import textwrap
 
 from lm_zoo.runs.folder import RunFolder
 from lm_zoo.runs.messages import duration
+from lm_zoo.runs.tags import baselines_of
 
 
 def _result(metrics: dict[str, float], part: str) -> str:
     own = {name.removeprefix(f"{part}/"): value for name, value in metrics.items() if name.startswith(f"{part}/")}
-    prefix = "baseline/" if part == "val" else f"baseline/{part}_"
+    simple = baselines_of(metrics, part)
     if "perplexity" in own:
         return (
-            f"{part}/loss {own['loss']:.4f} nats per token, against {metrics[f'{prefix}loss']:.4f} for a smoothed "
+            f"{part}/loss {own['loss']:.4f} nats per token, against {simple['loss']:.4f} for a smoothed "
             f"{metrics['baseline/order']:.0f}-gram ({own['bits_per_byte']:.3f} bits per byte)"
         )
     return (
-        f"{part}/accuracy {own['accuracy']:.4f}, against {metrics[f'{prefix}accuracy']:.4f} for TF-IDF and "
-        f"{metrics[f'{prefix}majority']:.4f} for the majority class\n"
-        f"{part}/f1_macro {own['f1_macro']:.4f}, against {metrics[f'{prefix}f1_macro']:.4f} for TF-IDF"
+        f"{part}/accuracy {own['accuracy']:.4f}, against {simple['accuracy']:.4f} for TF-IDF and "
+        f"{simple['majority']:.4f} for the majority class\n"
+        f"{part}/f1_macro {own['f1_macro']:.4f}, against {simple['f1_macro']:.4f} for TF-IDF"
     )
 
 

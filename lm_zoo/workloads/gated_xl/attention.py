@@ -80,7 +80,18 @@ class Attention(nn.Module):
 
     def forward(self, h: Tensor, k: Tensor, v: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor | None]:
         """The output (batch, S, width) and, with relative positions, the weights (batch, heads, S, K)."""
-        q = self._placed(split_heads(self.query(h), self.heads), geometry)
+        return self._read(self._placed(split_heads(self.query(h), self.heads), geometry), k, v, geometry)
+
+    def step(self, h: Tensor, geometry: Geometry, limit: int, cache: Cache) -> Tensor:
+        """(batch, 1, width) -> the same. A step costs its number of calls, so q, k and v share theirs."""
+        weight = cache.constant(self, lambda: torch.cat([self.query.weight, self.key_value.weight]))
+        turned, v = (
+            F.linear(h, weight).view(len(h), 3 * self.heads, 1, -1).split_with_sizes([2 * self.heads, self.heads], 1)
+        )
+        q, k = self._placed(turned, geometry).chunk(2, 1)
+        return self._read(q, cache.append((self, "k"), k, limit), cache.append((self, "v"), v, limit), geometry)[0]
+
+    def _read(self, q: Tensor, k: Tensor, v: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor | None]:
         if self.position is None:
             return self.out(merge_heads(attend(q, k, v, geometry.visible, scale=self.scale))), None
         r = split_heads(self.position(geometry.code), self.heads)  # (heads, distances, size)

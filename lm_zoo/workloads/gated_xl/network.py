@@ -39,10 +39,8 @@ class Block(nn.Module):
         y, weights = self.attention(h, k, v, geometry)
         return self._feed_forward(self.attention_gate(x, self._finish(y))), weights
 
-    def step(self, x: Tensor, geometry: Geometry, keys: int, cache: Cache) -> Tensor:
-        h = self.attention_norm(x)
-        k, v = self.attention.keys_and_values(h, geometry)
-        y, _ = self.attention(h, cache.append((self, "k"), k, keys), cache.append((self, "v"), v, keys), geometry)
+    def step(self, x: Tensor, geometry: Geometry, limit: int, cache: Cache) -> Tensor:
+        y = self.attention.step(self.attention_norm(x), geometry, limit, cache)
         return self._feed_forward(self.attention_gate(x, self._finish(y)))
 
     def _finish(self, y: Tensor) -> Tensor:

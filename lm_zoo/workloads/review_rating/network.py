@@ -90,13 +90,25 @@ class ReviewRater(nn.Module):
                 return (states * grid.real()[..., None]).sum(1) / grid.lengths[:, None]
 
             return packing.reduce(mean, tokens)
-        # BERT's own default for the token types is only as long as one row.
-        types = {"token_type_ids": torch.zeros_like(tokens)[None]} if self.family == "bert" else {}
+        ends = packing.lengths.cumsum(0)
+        if self.family == "gpt2":
+            return self._gpt2_states(tokens, packing, ends - 1)
         # Embedded here: given ids, transformers looks for padding among them, and warns.
         embedded, positions = body.get_input_embeddings()(tokens[None]), packing.positions[None]
-        states = body(inputs_embeds=embedded, position_ids=positions, packing=packing, **types).last_hidden_state[0]
-        ends = packing.lengths.cumsum(0)
-        return states.index_select(0, ends - 1 if self.family == "gpt2" else ends - packing.lengths)
+        types = torch.zeros_like(positions)  # BERT's own default is only as long as one row
+        states = body(inputs_embeds=embedded, position_ids=positions, token_type_ids=types, packing=packing)
+        return states.last_hidden_state[0].index_select(0, ends - packing.lengths)
+
+    def _gpt2_states(self, tokens: Tensor, packing: Packing, wanted: Tensor) -> Tensor:
+        """Block by block, since after the last attention only the wanted tokens matter."""
+        body = self.model.transformer
+        x = body.drop(body.wte(tokens) + body.wpe(packing.positions))[None]
+        for block in body.h:
+            x = x + block.attn(block.ln_1(x), packing=packing)[0]
+            if block is body.h[-1]:
+                x = x.index_select(1, wanted)
+            x = x + block.mlp(block.ln_2(x))
+        return body.ln_f(x[0])
 
     def _padded(self, rows: Tensor, grid: Grid) -> dict[str, Tensor]:
         real = grid.real()
