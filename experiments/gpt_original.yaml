@@ -23,6 +23,7 @@ scheduler:
   warmup: 5000
   flat_start: true
 trainer:
+  log_every_n_steps: 50
   max_steps: 10000
   max_epochs: null
   val_check_interval: 500

@@ -27,6 +27,7 @@ optimizer:
   lr: 2.0e-5
   eps: 1.0e-7
 trainer:
+  log_every_n_steps: 50
   max_epochs: 200
   gradient_clip_val: null
 monitor:

@@ -15,5 +15,6 @@ data:
 optimizer:
   lr: 5.0e-3
 trainer:
+  log_every_n_steps: 50
   max_steps: 600
   max_epochs: null

@@ -5,6 +5,7 @@ sees padded rows, in a few grids that each hold rows of similar length.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,13 @@ def round_up(n: int, bits: int) -> int:
     """The next number with `bits` significant bits. Kernels and graphs are cached by shape, so shapes are few."""
     unit = 1 << max(0, n.bit_length() - bits)
     return -(-n // unit) * unit
+
+
+def filled_to(size: int, values: np.ndarray, filler: int = 0, dtype: type = np.int64) -> Tensor:
+    """`np.pad` takes ten times as long, and on a GPU the host's time for a step is what counts."""
+    filled: np.ndarray = np.empty(size, dtype)
+    filled[: len(values)], filled[len(values) :] = values, filler
+    return torch.from_numpy(filled)
 
 
 class Grid(NamedTuple):
@@ -65,11 +73,7 @@ class Packing(NamedTuple):
         """
         grids = _grids(lengths, limit, static) if gridded else ()
         widths = np.array([grid.cells.size(1) for grid in grids], int).repeat([len(grid.lengths) for grid in grids])
-        total = int(lengths.sum())
-
-        def filled(values: np.ndarray) -> Tensor:
-            return torch.from_numpy(np.pad(values, (0, round_up(total, 4 if static else 5) - total)))
-
+        filled = partial(filled_to, round_up(int(lengths.sum()), 4 if static else 5))
         positions = ranges(np.zeros_like(lengths), lengths)
         return cls(
             positions=filled(positions),

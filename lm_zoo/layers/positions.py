@@ -17,6 +17,5 @@ def rotations(positions: Tensor, size: int) -> Tensor:
 
 
 def rotate(x: Tensor, by: Tensor) -> Tensor:
-    """Turn each pair of neighbouring channels of x (..., length, size)."""
-    pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
-    return torch.view_as_real(pairs * by).flatten(-2).to(x.dtype)
+    """Turn each pair of neighbouring channels of x (..., length, size), which is float32."""
+    return torch.view_as_real(torch.view_as_complex(x.unflatten(-1, (-1, 2))) * by).flatten(-2)

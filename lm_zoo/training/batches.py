@@ -3,12 +3,11 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from lm_zoo.data.documents import Documents, ranges
 from lm_zoo.data.plans import Windows
-from lm_zoo.layers.packing import Packing
+from lm_zoo.layers.packing import Packing, filled_to
 
 
 class Batch(NamedTuple):
@@ -34,23 +33,16 @@ def collate(
 ) -> Batch:
     """`static_rows` asks for that many rows and for few shapes, as CUDA graphs need."""
     windows = windows[np.argsort(-windows.length, kind="stable")]
+    rows = max(1, static_rows, len(windows))
     # A filler row keeps one token, since attention over no keys is NaN.
-    filler = (0, max(1, static_rows, len(windows)) - len(windows))
-    packing = Packing.of(np.pad(windows.length, filler, constant_values=1), limit, static_rows > 0, gridded)
-    index = ranges(documents.bounds[windows.document] + windows.offset, windows.length)
+    packing = Packing.of(filled_to(rows, windows.length, 1).numpy(), limit, static_rows > 0, gridded)
+    index, size = ranges(documents.bounds[windows.document] + windows.offset, windows.length), len(packing.positions)
     scored = packing.positions.numpy()[: len(index)] >= np.repeat(windows.context, windows.length)
-
-    def per_token(values: np.ndarray, dtype: type) -> Tensor:
-        return torch.from_numpy(np.pad(values.astype(dtype), (0, len(packing.positions) - len(values))))
-
-    def per_row(values: np.ndarray) -> Tensor:
-        return torch.from_numpy(np.pad(values.astype(np.int64), filler, constant_values=-1))
-
     return Batch(
-        tokens=per_token(documents.tokens[index], np.int64),
-        targets=per_token(documents.tokens.take(index + 1, mode="clip"), np.int64),
-        weights=per_token(scored, np.float32),
+        tokens=filled_to(size, documents.tokens[index]),
+        targets=filled_to(size, documents.tokens.take(index + 1, mode="clip")),
+        weights=filled_to(size, scored, dtype=np.float32),
         packing=packing,
-        labels=per_row(documents.labels[windows.document]),
-        documents=per_row(windows.document),
+        labels=filled_to(rows, documents.labels[windows.document], -1),
+        documents=filled_to(rows, windows.document, -1),
     )

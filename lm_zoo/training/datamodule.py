@@ -30,7 +30,7 @@ class DocumentDataModule(LightningDataModule):
 
     # The steps up to the next validation. The fit supplies it, since only the fit knows where it stands.
     upcoming_steps: Callable[[], Iterable[int]]
-    static_shapes = False  # few shapes of training batch, as CUDA graphs need
+    static_shapes = False  # few shapes of training batch, as CUDA graphs and `torch.compile` need
 
     def __init__(self, spec: ModelSpec, parts: dict[str, Documents] | None = None) -> None:
         super().__init__()

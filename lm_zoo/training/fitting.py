@@ -49,7 +49,7 @@ class Fit:
         module, settings = self.module, self.module.spec.config.trainer
         by_default = self.hardware.accelerator == "cuda" and module.capturable and not module.recomputes
         self.replays = by_default if settings.cuda_graphs == "auto" else settings.cuda_graphs
-        self.datamodule.static_shapes = self.replays
+        self.datamodule.static_shapes = self.replays or settings.compile
         if settings.compile:  # the method, not the network, so that checkpoints keep their plain keys
             module.loss_sums = torch.compile(module.loss_sums)  # type: ignore[method-assign]
 

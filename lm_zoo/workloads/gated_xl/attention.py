@@ -103,6 +103,9 @@ class Attention(nn.Module):
 
     def _placed(self, x: Tensor, geometry: Geometry) -> Tensor:
         """Queries or keys of the last positions, after QK-norm and rotary positions where those are on."""
+        dtype = x.dtype
+        if self.position is None:  # rotating needs float32, and the norm this layout: one copy serves both
+            x = x.to(torch.float32, memory_format=torch.contiguous_format)
         if self.normalizes:  # it bounds the scores, which lets the model train at a high rate
-            x = F.layer_norm(x, x.shape[-1:]).to(x.dtype)
-        return rotate(x, geometry.code[-x.size(2) :]) if self.position is None else x
+            x = F.layer_norm(x, x.shape[-1:])
+        return (rotate(x, geometry.code[-x.size(2) :]) if self.position is None else x).to(dtype)

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from lm_zoo.config.schema import Config
 from lm_zoo.data.documents import Documents
 from lm_zoo.data.plans import Windows, cut_windows
+from lm_zoo.layers.packing import filled_to
 from lm_zoo.training.datamodule import LabelledDataModule
 from lm_zoo.workloads.latent_sentiment.config import AUTOENCODER
 
@@ -50,9 +50,9 @@ class LatentSentimentDataModule(LabelledDataModule):
     def collate(self, documents: Documents, windows: Windows, static_rows: int = 0) -> Any:
         if self._latents is None:
             return super().collate(documents, windows, static_rows)
-        filler = (0, max(1, static_rows, len(windows)) - len(windows))
-        labels = np.pad(documents.labels[windows.document].astype(np.int64), filler, constant_values=-1)
-        return LatentBatch(self._latents[id(documents)][np.pad(windows.document, filler)], torch.from_numpy(labels))
+        rows = max(1, static_rows, len(windows))
+        latents = self._latents[id(documents)][filled_to(rows, windows.document)]
+        return LatentBatch(latents, filled_to(rows, documents.labels[windows.document], -1))
 
     def cue_words(self) -> np.ndarray:
         """For each word of the vocabulary, whether the training labels say that it gives a class away."""
