@@ -27,6 +27,9 @@ class Windows:
 
 def cut_windows(lengths: np.ndarray, size: int, context: int = 0) -> Windows:
     """Cover every position once with windows of `size`; each also reads up to `context` positions before it."""
+    if len(lengths) and 0 < lengths.min() <= lengths.max() <= size:  # millions of short lines start at once
+        zeros = np.zeros(len(lengths), np.int64)
+        return Windows(np.arange(len(lengths)), zeros, lengths, zeros)
     counts = -(-lengths // size)
     document = np.repeat(np.arange(len(lengths)), counts)
     start = ranges(np.zeros_like(counts), counts) * size
@@ -46,13 +49,20 @@ def deal(lengths: np.ndarray, hands: int, hand: int) -> np.ndarray:
     return np.argsort(-lengths, kind="stable")[hand::hands]
 
 
+def _shuffled(count: int, random: np.random.Generator) -> np.ndarray:
+    """`random.permutation(count)`, in a type that misses the processor's cache less often."""
+    order = np.arange(count, dtype=np.int32 if count < 2**31 else np.int64)
+    random.shuffle(order)
+    return order
+
+
 class RowPlan:
     """Every row once per epoch, in a new order each time. An epoch's last batch may be short."""
 
     def __init__(self, rows: int, batch_size: int, seed: int) -> None:
         self.batch_size = batch_size
         self.steps_per_epoch = -(-rows // batch_size)
-        self._order = lru_cache(1)(lambda epoch: np.random.default_rng([seed, epoch]).permutation(rows))
+        self._order = lru_cache(1)(lambda epoch: _shuffled(rows, np.random.default_rng([seed, epoch])))
 
     def rows(self, step: int) -> np.ndarray:
         epoch, index = divmod(step, self.steps_per_epoch)
@@ -85,20 +95,20 @@ class LanePlan:
 
     def _shuffle(self, epoch: int) -> tuple[np.ndarray, np.ndarray, int]:
         random = np.random.default_rng([self._seed, epoch])
-        order = random.permutation(len(self._targets))
+        order = _shuffled(len(self._targets), random)
         lengths = self._targets[order]
-        return self._documents.bounds[order], np.cumsum(lengths) - lengths, int(random.integers(self._total))
+        return order, np.cumsum(lengths) - lengths, int(random.integers(self._total))
 
     def segments(self, step: int) -> Segments:
         epoch, index = divmod(step, self.steps_per_epoch)
-        first_tokens, ring_starts, turn = self._ring(epoch)
+        order, ring_starts, turn = self._ring(epoch)
         in_lane = index * self._segment + np.arange(self._segment)
         place = self._lane_bounds[:-1, None] + in_lane
         in_ring = (place + turn) % self._total
         document = np.searchsorted(ring_starts, in_ring, side="right") - 1
         in_document = in_ring - ring_starts[document]
         return Segments(
-            index=first_tokens[document] + in_document,
+            index=self._documents.bounds[order[document]] + in_document,
             real=place < self._lane_bounds[1:, None],
             history=np.minimum(in_document, in_lane),
         )
