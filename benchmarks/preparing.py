@@ -1,14 +1,17 @@
 """Reading, splitting and tokenizing as corpora grow, and the time before the first step."""
 
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measuring import header, row, run_module
+from benchmarks.measuring import header, row, run_module, seconds
 from lm_zoo.cli.settings import settings
 from lm_zoo.data.datasets import locate
+from lm_zoo.data.plans import LanePlan, RowPlan, cut_windows
+from lm_zoo.data.prepared import prepare
 
 CASES = [
     ("char", "file", (10, 100, 1000)),
@@ -27,34 +30,42 @@ def write_corpus(file: Path, megabytes: int) -> None:
             out.writelines(random.choice(lines, 14_000) + " " + random.choice(lines, 14_000) + "\n")
 
 
+def cached_start(overrides: list[str]) -> float:
+    """Seconds from the settings to the rows of the first batch, by the slower of the two plans."""
+    config, start = settings(overrides), time.perf_counter()
+    train = prepare(config).parts["train"]
+    opening, rows, size = time.perf_counter() - start, config.data.batch_size, config.data.max_length
+    lanes = seconds(lambda: LanePlan(train, rows, size, 0).segments(0))
+    return opening + max(lanes, seconds(lambda: RowPlan(len(cut_windows(train.lengths - 1, size)), rows, 0).rows(0)))
+
+
 def main() -> None:
-    header("Tokenizer", "Document", "MB", "`prepare`, s", "Peak memory", "Cached, s")
+    header("Tokenizer", "Document", "MB", "`prepare`, s", "Peak memory", "Data work of a cached start, s")
     with tempfile.TemporaryDirectory() as folder:
         for size in (10, 100, 1000):
             write_corpus(Path(folder, f"{size}.txt"), size)
         for tokenizer, document, sizes in CASES:
             for size in sizes:
-                command = (
-                    "lm_zoo",
-                    "prepare",
-                    f"data.path={folder}/{size}.txt",
-                    f"data.tokenizer={tokenizer}",
-                    f"data.document={document}",
-                )
+                overrides = f"data.path={folder}/{size}.txt", f"data.tokenizer={tokenizer}", f"data.document={document}"
                 with tempfile.TemporaryDirectory() as cache:
-                    cold, warm = (run_module(*command, LM_ZOO_CACHE=cache) for _ in range(2))
+                    cold = run_module("lm_zoo", "prepare", *overrides, LM_ZOO_CACHE=cache)
+                    warm = float(run_module("benchmarks.preparing", *overrides, LM_ZOO_CACHE=cache).output)
                 row(
                     tokenizer,
                     document,
                     f"{size:,}",
                     f"{cold.seconds:.1f}",
                     f"{cold.peak_gb:.2f} GB",
-                    f"{warm.seconds:.1f}",
+                    f"{warm:.2f}",
                 )
-        print(f"\nOf each of these, {run_module('lm_zoo', 'train', '--show').seconds:.1f} s is start-up and config.")
+        print(f"\nOf each `prepare`, {run_module('lm_zoo', 'train', '--show').seconds:.1f} s is start-up and config.")
         run_module("lm_zoo", "prepare", "experiment=gxl_text")
         clock = "callbacks.clock._target_=benchmarks.first_step.FirstStep", "debug=fdr", f"run_dir={folder}/run"
         start = time.time()
         imported, stepping = map(float, run_module("lm_zoo", "train", "experiment=gxl_text", *clock).output.split()[:2])
         print(f"The first step of `gxl_text` begins {stepping - start:.1f} s after the command, ", end="")
         print(f"and {stepping - imported:.2f} s after the imports and the model.")
+
+
+if __name__ == "__main__":
+    print(cached_start(sys.argv[1:]))

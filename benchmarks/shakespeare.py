@@ -1,4 +1,4 @@
-"""Whole-process time to a given loss on Tiny Shakespeare, beside nanoGPT's CPU recipe."""
+"""The time to a given loss on Tiny Shakespeare: the GPU recipes, or the CPU ones beside nanoGPT's."""
 
 import statistics
 import tempfile
@@ -14,7 +14,7 @@ from lm_zoo.data.documents import Documents
 from lm_zoo.data.prepared import prepare
 
 SEEDS = (0, 1, 2)
-RECIPES = ["gxl_shakespeare_quick", "gxl_shakespeare_cpu"] + ["gxl_shakespeare"] * torch.cuda.is_available()
+CPU_RECIPES, GPU_RECIPES = ("gxl_shakespeare_quick", "gxl_shakespeare_cpu"), ("gxl_shakespeare", "gxl_shakespeare_long")
 
 
 def cold_windows(val: Documents, size: int = 256) -> Documents:
@@ -25,30 +25,25 @@ def cold_windows(val: Documents, size: int = 256) -> Documents:
     )
 
 
-def spread(values: list[float], digits: int) -> str:
+def spread(values: tuple[float, ...], digits: int) -> str:
     return f"{statistics.mean(values):.{digits}f} ± {statistics.stdev(values):.{digits}f}"
 
 
+def measure(recipe: str, seed: int, val: Documents) -> tuple[float, ...]:
+    with tempfile.TemporaryDirectory() as folder:
+        process = run_module("lm_zoo", "train", f"experiment={recipe}", f"seed={seed}", f"run_dir={folder}")
+        model = lm_zoo.load(Path(folder))
+        results, cold = model.run.results(), model.evaluate(cold_windows(val))
+    return results["metrics"]["val/loss"], cold["loss"], results["seconds"], process.seconds
+
+
 def main() -> None:
-    prepared = prepare(settings(["data=shakespeare"]))
+    prepared, on_gpu = prepare(settings(["data=shakespeare"])), torch.cuda.is_available()
     prepared.baselines()
-    header("Recipe", "Loss with memory", "In cold windows", "Whole process, s", "Share of nanoGPT's time")
-    theirs = run_module("benchmarks.nanogpt_recipe", prepared.paths["path"])
-    row("nanoGPT's CPU recipe", "", f"{float(theirs.output):.3f} (of 64)", f"{theirs.seconds:.1f}", "1")
-    for recipe in RECIPES:
-        warm, cold, times = [], [], []
-        for seed in SEEDS:
-            with tempfile.TemporaryDirectory() as folder:
-                times.append(
-                    run_module("lm_zoo", "train", f"experiment={recipe}", f"seed={seed}", f"run_dir={folder}").seconds
-                )
-                model = lm_zoo.load(Path(folder))
-                warm.append(model.run.results()["metrics"]["val/loss"])
-                cold.append(model.evaluate(cold_windows(prepared.parts["val"]))["loss"])
-        row(
-            f"`{recipe}`",
-            spread(warm, 3),
-            f"{spread(cold, 3)} (of 256)",
-            spread(times, 1),
-            f"{statistics.mean(times) / theirs.seconds:.2f}",
-        )
+    header("Recipe", "Loss with memory", "In cold windows of 256", "Steps, s", "Whole process, s")
+    if not on_gpu:
+        theirs = run_module("benchmarks.nanogpt_recipe", prepared.paths["path"])
+        row("nanoGPT's CPU recipe", "", f"{float(theirs.output):.3f} (of 64)", "", f"{theirs.seconds:.1f}")
+    for recipe in GPU_RECIPES if on_gpu else CPU_RECIPES:
+        columns = zip(*(measure(recipe, seed, prepared.parts["val"]) for seed in SEEDS), strict=True)
+        row(f"`{recipe}`", *map(spread, columns, (3, 3, 1, 1)))

@@ -29,10 +29,9 @@ class Sampler:
 
     def probabilities(self, logits: Tensor) -> Tensor:
         """(batch, vocabulary) -> the same, for a temperature above 0."""
-        if self.top_k:
-            logits = logits.masked_fill(
-                logits < logits.topk(min(self.top_k, logits.size(1))).values[:, -1:], -torch.inf
-            )
+        if self.top_k and self.top_k < logits.size(1):
+            least = logits.topk(self.top_k, sorted=False).values.amin(-1, keepdim=True)
+            logits = logits.masked_fill(logits < least, -torch.inf)
         probabilities = (logits / self.temperature).softmax(-1)
         if self.top_p is None or self.top_p == 1:
             return probabilities

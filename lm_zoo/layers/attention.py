@@ -15,8 +15,12 @@ _WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SD
 
 
 def as_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
-    """A mask to add to the scores: 0 where a key is visible, minus infinity elsewhere."""
-    return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -math.inf)
+    """A mask to add to the scores: 0 where a key is visible, minus infinity elsewhere. A bias stays as it is."""
+    return (
+        torch.full_like(visible, -math.inf, dtype=dtype).masked_fill_(visible, 0)
+        if visible.dtype == torch.bool
+        else visible
+    )
 
 
 def attend(

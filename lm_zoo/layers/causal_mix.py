@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lm_zoo.layers.cache import Cache
+from lm_zoo.layers.precision import product_dtype
 
 
 class CausalMix(nn.Module):
@@ -16,8 +17,7 @@ class CausalMix(nn.Module):
 
     def forward(self, x: Tensor, positions: Tensor) -> Tensor:
         """x: (tokens, width), packed; positions: (tokens,)"""
-        reach, kind = len(self.taps), x.device.type
-        dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else x.dtype
+        reach, dtype = len(self.taps), product_dtype(x.device)
         padded = F.pad(x.to(dtype), (0, 0, reach, 0))
         same_row = (positions > torch.arange(reach, device=x.device)[:, None]).to(dtype)
         return x + sum(

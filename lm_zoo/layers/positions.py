@@ -18,4 +18,4 @@ def rotations(positions: Tensor, size: int) -> Tensor:
 
 def rotate(x: Tensor, by: Tensor) -> Tensor:
     """Turn each pair of neighbouring channels of x (..., length, size), which is float32."""
-    return torch.view_as_real(torch.view_as_complex(x.unflatten(-1, (-1, 2))) * by).flatten(-2)
+    return torch.view_as_real(torch.view_as_complex(torch.unflatten(x, -1, (-1, 2))) * by).flatten(-2)

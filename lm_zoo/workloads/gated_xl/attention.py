@@ -9,13 +9,14 @@ from torch import Tensor, nn
 from lm_zoo.layers.attention import as_bias, attend, merge_heads, split_heads, split_qkv
 from lm_zoo.layers.cache import Cache
 from lm_zoo.layers.positions import angles, rotate, rotations
+from lm_zoo.layers.precision import product_dtype
 from lm_zoo.workloads.gated_xl.config import GatedXLConfig
 
 
 class Geometry(NamedTuple):
     """What all layers share about S queries that are the last of K keys."""
 
-    visible: Tensor  # (batch, 1, S, K), or (S, K) for all rows
+    bias: Tensor  # (batch, 1, S, K), or (S, K) for all rows; minus infinity where a key is not visible
     distance: Tensor  # (S, K), from query back to key; meaningless where not visible
     code: Tensor  # rotary: (K, head size / 2) by key; relative: (window + 1, width) by distance
 
@@ -29,20 +30,21 @@ class Geometry(NamedTuple):
             code = rotations(places, config.width // config.heads)
         else:
             code = _sinusoids(places[: window + 1], config.width)
-        return cls(visible, distance.clamp(0, window), code)
+        return cls(as_bias(visible, product_dtype(reach.device)), distance.clamp(0, window), code)
 
     @classmethod
     def of_step(cls, config: GatedXLConfig, cache: Cache, window: int, reach: Tensor) -> "Geometry":
         """For one query over the cache's ring. Its keys were turned by their place in the whole text."""
         ages, device = cache.ages(window + 1), reach.device
+        bias = as_bias(ages <= reach, product_dtype(device))
 
         def turns(positions: Tensor) -> Tensor:  # in float64, since a text may grow long
             return rotations(positions.cpu().double(), config.width // config.heads).to(device, torch.complex64)
 
         if config.positions == "rotary":
-            return cls(ages <= reach, ages, cache.by_position("rotations", turns))
+            return cls(bias, ages, cache.by_position("rotations", turns))
         code = cache.constant("sinusoids", lambda: _sinusoids(torch.arange(ages.size(1), device=device), config.width))
-        return cls(ages <= reach, ages, code)
+        return cls(bias, ages, code)
 
 
 def _sinusoids(distances: Tensor, width: int) -> Tensor:
@@ -93,19 +95,19 @@ class Attention(nn.Module):
 
     def _read(self, q: Tensor, k: Tensor, v: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor | None]:
         if self.position is None:
-            return self.out(merge_heads(attend(q, k, v, geometry.visible, scale=self.scale))), None
+            return self.out(merge_heads(attend(q, k, v, geometry.bias, scale=self.scale))), None
         r = split_heads(self.position(geometry.code), self.heads)  # (heads, distances, size)
         by_distance = torch.einsum("bhsd,hkd->bhsk", (q + self.position_bias) * self.scale, r)
         scores = ((q + self.content_bias) * self.scale) @ k.mT
         scores = scores + by_distance.gather(-1, geometry.distance.expand_as(scores))
-        weights = (scores + as_bias(geometry.visible, scores.dtype)).softmax(-1)
+        weights = (scores + geometry.bias).softmax(-1)
         return self.out(merge_heads(weights @ v)), weights
 
     def _placed(self, x: Tensor, geometry: Geometry) -> Tensor:
         """Queries or keys of the last positions, after QK-norm and rotary positions where those are on."""
-        dtype = x.dtype
-        if self.position is None:  # rotating needs float32, and the norm this layout: one copy serves both
+        dtype, rotary = x.dtype, self.position is None
+        if rotary:  # rotating needs float32, and the norm this layout: one copy serves both
             x = x.to(torch.float32, memory_format=torch.contiguous_format)
         if self.normalizes:  # it bounds the scores, which lets the model train at a high rate
-            x = F.layer_norm(x, x.shape[-1:])
-        return (rotate(x, geometry.code[-x.size(2) :]) if self.position is None else x).to(dtype)
+            x = torch.layer_norm(x, x.shape[-1:])
+        return (rotate(x, geometry.code[-x.size(2) :]) if rotary else x).to(dtype)

@@ -107,15 +107,12 @@ class LSHAttention(ExactAttention):
             "rotations", torch.randn(config.hash_rounds, config.heads, config.head_size, sum(self.halves))
         )
 
-    @torch.no_grad()
     def buckets(self, q: Tensor) -> Tensor:
         """(..., heads, N, size) -> (..., rounds, heads, N)"""
         with torch.autocast(q.device.type, enabled=False):
-            turned = q.float().unsqueeze(-4) @ self.rotations
-        bucket = torch.zeros_like(turned[..., 0], dtype=torch.long)
-        for part in turned.split(self.halves, -1):
-            bucket = bucket * 2 * part.size(-1) + torch.cat([part, -part], -1).argmax(-1)
-        return bucket
+            turned = (q.detach().float().unsqueeze(-4) @ self.rotations).unflatten(-1, (len(self.halves), -1))
+        first, *second = torch.cat([turned, -turned], -1).argmax(-1).unbind(-1)
+        return second[0].add(first, alpha=2 * turned.size(-1)) if second else first
 
     def mix(self, qv: Tensor, packing: Packing, memo: dict[str, Tensor]) -> Tensor:
         q, v = split_qkv(qv, self.heads, 2)
