@@ -3,11 +3,11 @@
 import hashlib
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-import xxhash
 from filelock import FileLock
 from platformdirs import user_cache_path
 
@@ -17,6 +17,8 @@ from lm_zoo.errors import ZooError
 
 # Raise it whenever the same input would give another cache entry.
 _VERSION = 1
+_LARGE_FILE = 50_000_000
+_COARSEST_TIMESTAMP = 3  # seconds; a second change within one tick would leave no trace
 
 
 def cache_folder() -> Path:
@@ -48,9 +50,19 @@ def cached(kind: str, key: Any, build: Callable[[Path], object]) -> Path:
 
 
 def content_hash(files: Iterable[Path]) -> str:
-    """Every start reads the files whole, and SHA-256 would take six times as long."""
-    hashes = []
-    for path in files:
-        with path.open("rb") as file:
-            hashes.append(hashlib.file_digest(file, xxhash.xxh3_128).hexdigest())
-    return digest(hashes)
+    return digest([_remembered_hash(path) for path in files])
+
+
+def _remembered_hash(path: Path) -> str:
+    """A large file is read again only if the file system says that it was touched, as git does it."""
+    facts = path.stat()
+    if facts.st_size < _LARGE_FILE or time.time() - max(facts.st_mtime, facts.st_ctime) < _COARSEST_TIMESTAMP:
+        return _file_hash(path)
+    key = [str(path.resolve()), facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns]
+    path.open("rb").close()  # so that an unreadable file is not reported as a fault of the cache
+    return (cached("hash", key, lambda to: (to / "sha256").write_text(_file_hash(path))) / "sha256").read_text()
+
+
+def _file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -50,6 +50,9 @@ class ZooModule(LightningModule):
     progress: Progress  # during a fit
     backbone: dict[str, Any] | None = None  # saved with the run, and handed back in the spec
 
+    def __init_subclass__(cls) -> None:
+        cls.capturable = vars(cls).get("capturable", False)  # not inherited: a subclass may add what no graph holds
+
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         self.spec = spec

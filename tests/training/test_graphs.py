@@ -6,8 +6,15 @@ import pytest
 import torch
 
 from lm_zoo.cli.main import main
+from lm_zoo.cli.settings import settings
+from lm_zoo.data.prepared import prepare
 from lm_zoo.runs.folder import RunFolder
+from lm_zoo.training.building import build_module
+from lm_zoo.training.fitting import Fit
 from lm_zoo.training.graphs import Graphs
+from lm_zoo.training.hardware import Hardware
+from lm_zoo.training.spec import ModelSpec
+from lm_zoo.workloads.pooled_gpt.module import PooledGPTModule
 from tests.helpers import EXACT, WORKLOADS, assert_same_losses, merged, needs_cuda, on_ranks, signal_at, train, weights
 
 CASES = {
@@ -33,31 +40,31 @@ def captured(device):
 @pytest.mark.parametrize("workload", WORKLOADS)
 def test_captured_training_equals_eager(workload, case, graph_device, recordings, tiny, trained, tmp_path):
     """Each run crosses a validation and an epoch's short last batch."""
-    settings = overrides(workload, case, graph_device)
-    run = train(tmp_path, *tiny(workload), *settings, captured(graph_device))
+    chosen = overrides(workload, case, graph_device)
+    run = train(tmp_path, *tiny(workload), *chosen, captured(graph_device))
     assert {"clip", "optimizer"} < set(recordings)
-    assert_same_losses(trained(workload, *settings), run, TOLERANCES[case])
+    assert_same_losses(trained(workload, *chosen), run, TOLERANCES[case])
 
 
 @pytest.mark.parametrize("workload", WORKLOADS)
 def test_a_captured_run_resumes_with_graphs_and_on_a_cpu(workload, graph_device, tiny, trained, tmp_path):
-    settings = overrides(workload, "whole", graph_device)
-    stopped = train(tmp_path / "a", *tiny(workload), *settings, captured(graph_device), *signal_at(7), status=75)
+    chosen = overrides(workload, "whole", graph_device)
+    stopped = train(tmp_path / "a", *tiny(workload), *chosen, "trainer.cuda_graphs=true", *signal_at(7), status=75)
     moved = RunFolder(shutil.copytree(stopped.path, tmp_path / "b"))
     assert main(["resume", str(stopped.path), "callbacks=null"]) == 0
     on_cpu = "hardware=cpu", "trainer.precision=32", "trainer.cuda_graphs=auto"
     assert main(["resume", str(moved.path), "callbacks=null", *on_cpu]) == 0
     for run in (stopped, moved):
-        assert_same_losses(trained(workload, *settings), run)
+        assert_same_losses(trained(workload, *chosen), run)
 
 
 @pytest.mark.parametrize("optimizer", ["muon", "sgd"])
 def test_dropout_and_the_rate_follow_the_step_under_replay(optimizer, graph_device, tiny, trained, tmp_path):
     """Transformer-XL's batches have the same shapes either way, and so the same masks."""
-    settings = *overrides("gated_xl", "accumulated", graph_device), "model.dropout=0.3", f"optimizer={optimizer}"
-    settings = merged(*settings, "scheduler=cyclic")
-    run = train(tmp_path, *tiny("gated_xl"), *settings, captured(graph_device))
-    torch.testing.assert_close(weights(run), weights(trained("gated_xl", *settings)), rtol=0, atol=1e-4)
+    chosen = *overrides("gated_xl", "accumulated", graph_device), "model.dropout=0.3", f"optimizer={optimizer}"
+    chosen = merged(*chosen, "scheduler=cyclic")
+    run = train(tmp_path, *tiny("gated_xl"), *chosen, captured(graph_device))
+    torch.testing.assert_close(weights(run), weights(trained("gated_xl", *chosen)), rtol=0, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -68,13 +75,43 @@ def test_captured_training_under_ddp_equals_eager(device, ranks, tiny, trained, 
     ddp = f"hardware={'ddp' if device == 'gpu' else 'ddp_cpu'}", f"trainer.devices={ranks}", captured(device)
     eager = {workload: overrides(workload, "accumulated", device) for workload in WORKLOADS}
     commands = [
-        ["train", *merged(*tiny(workload), *settings, *ddp, f"run_dir={tmp_path / workload}")]
-        for workload, settings in eager.items()
+        ["train", *merged(*tiny(workload), *chosen, *ddp, f"run_dir={tmp_path / workload}")]
+        for workload, chosen in eager.items()
     ]
     on_ranks(ranks, commands, tmp_path, f"{device}-graphs")
-    for workload, settings in eager.items():
+    for workload, chosen in eager.items():
         assert RunFolder(tmp_path / workload).provenance()["hardware"]["ranks"] == ranks
-        assert_same_losses(trained(workload, *settings), RunFolder(tmp_path / workload))
+        assert_same_losses(trained(workload, *chosen), RunFolder(tmp_path / workload))
+
+
+class OwnModule(PooledGPTModule):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("workload", "more", "replays"),
+    [
+        ("pooled_gpt", [], True),
+        ("pooled_gpt", ["trainer.cuda_graphs=false"], False),
+        ("pooled_gpt", signal_at(3), False),
+        ("pooled_gpt", [f"model._target_={__name__}.OwnModule"], False),
+        ("reformer", [], False),  # it is reversible
+        ("review_rating", ["model.backbone={data}/bert"], True),
+        ("review_rating", ["model.backbone={data}/distilbert"], False),
+    ],
+)
+def test_graphs_are_the_default_on_cuda_only_where_they_are_safe(workload, more, replays, tiny, data):
+    config = settings(merged(*tiny(workload), *(word.format(data=data) for word in more)))
+    module = build_module(ModelSpec(config, prepare(config).tokenizer, ["a", "b"]), None)
+    on_cuda = Hardware("cuda", 1, 1, "bf16-mixed", False)
+    assert Fit(None, module, module.datamodule_class(module.spec), on_cuda, None).replays == replays
+
+
+def test_a_bert_backbone_is_captured_too(graph_device, recordings, tiny, data, trained, tmp_path):
+    chosen = *overrides("review_rating", "whole", graph_device), f"model.backbone={data}/bert"
+    run = train(tmp_path, *tiny("review_rating"), *chosen, captured(graph_device))
+    assert "optimizer" in recordings
+    assert_same_losses(trained("review_rating", *chosen), run)
 
 
 @needs_cuda

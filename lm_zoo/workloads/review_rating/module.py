@@ -23,6 +23,7 @@ class ReviewRatingModule(Classifier):
     datamodule_class = ReviewDataModule
     training_options = ("unfreeze_layers", "class_weights")
     faster_settings = "model.unfreeze_layers=2, model.backbone=distilbert/distilgpt2, data.limit=N, or a GPU"
+    capturable = True
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
@@ -37,7 +38,7 @@ class ReviewRatingModule(Classifier):
             raise UserError(f"data.max_length: this backbone reads at most {backbone.max_position_embeddings} tokens.")
         with no_init_weights():  # they all come from the backbone or a checkpoint
             self.network = ReviewRater(backbone, self.config.unfreeze_layers)
-        self.capturable = self.network.family in PACKED_FAMILIES  # the others look at their padding masks
+        self.capturable &= self.network.family in PACKED_FAMILIES  # the others look at their padding masks
 
     def _adjusted(self, settings: dict[str, Any]) -> Any:
         dropouts = [key for key, value in settings.items() if "drop" in key and isinstance(value, float) and value]
