@@ -1,20 +1,22 @@
-# Gated Transformer-XL on Tiny Shakespeare, sized for a GPU
+# Gated Transformer-XL on Tiny Shakespeare: a short budget for a GPU
 defaults:
   - override /model: gated_xl
   - override /data: shakespeare
 
 model:
-  layers: 6
-  width: 384
-  heads: 6
-  memory: 256
-  dropout: 0.2
+  layers: 4
+  width: 256
+  heads: 4
+  memory: 128
+  dropout: 0.1
 data:
-  batch_size: 64
-  max_length: 256
+  batch_size: 32
+  max_length: 128
 optimizer:
-  lr: 5.0e-3
+  lr: 6.0e-3
+  weight_decay: 0.3
 trainer:
   log_every_n_steps: 50
-  max_steps: 600
+  max_steps: 900
   max_epochs: null
+  val_check_interval: 900

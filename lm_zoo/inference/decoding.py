@@ -11,7 +11,7 @@ _ROOM_ON_CUDA = 512  # each growth costs a new graph
 
 
 def replays(module: LanguageModel) -> bool:
-    return module.capturable and module.device.type == "cuda"
+    return module.capturable and module.device.type == "cuda" and bool(module.spec.config.trainer.cuda_graphs)
 
 
 class Decoder:

@@ -14,7 +14,9 @@ PROTEINS = ["MKVLA", "MACDEFGHIKLMNPQRSTVWY" * 4]
 
 @pytest.mark.parametrize("workload", WORKLOADS)
 def test_every_verb_agrees_on_a_gpu(workload, trained):
-    cpu, gpu = (lm_zoo.load(trained(workload).path, device=device) for device in ("cpu", "cuda"))
+    cpu, gpu = (
+        lm_zoo.load(trained(workload, "trainer.cuda_graphs=auto").path, device=device) for device in ("cpu", "cuda")
+    )
     texts = PROTEINS if workload == "reformer" else TEXTS
     np.testing.assert_allclose(gpu.embed(texts), cpu.embed(texts), atol=1e-4)
     assert gpu.eval()["loss"] == pytest.approx(cpu.eval()["loss"], abs=1e-4)
