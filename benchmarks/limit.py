@@ -11,7 +11,6 @@ from collections.abc import Callable
 
 import torch
 from lightning.pytorch.utilities import move_data_to_device
-from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.stopwatch import Stopwatch
@@ -39,9 +38,6 @@ def typical_batch(session: Session) -> MicroBatch:
 def whole_step(session: Session) -> Step:
     device, precision, micro = session.hardware.first_device, session.hardware.precision, typical_batch(session)
     module = session.module.to(device).train()
-    for layer in module.modules():
-        if isinstance(layer, nn.RNNBase):
-            layer.flatten_parameters = lambda: None
     config, batch = module.stage_config, move_data_to_device(micro.batch, device)
     gradients, graphs = Gradients(module, precision), Graphs(device)
     optimizer, rate = build_optimizer(module.network, config.optimizer, precision), torch.tensor(1e-5, device=device)

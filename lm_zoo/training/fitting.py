@@ -47,18 +47,18 @@ class Fit:
 
     def __post_init__(self) -> None:
         module, settings = self.module, self.module.spec.config.trainer
-        self.replays = self._replays_by_default() if settings.cuda_graphs == "auto" else settings.cuda_graphs
+        self.replays = self._safe_to_replay() if settings.cuda_graphs == "auto" else settings.cuda_graphs
         self.datamodule.static_shapes = self.replays or settings.compile
         if settings.compile:  # the method, not the network, so that checkpoints keep their plain keys
             module.loss_sums = torch.compile(module.loss_sums)  # type: ignore[method-assign]
 
-    def _replays_by_default(self) -> bool:
+    def _safe_to_replay(self) -> bool:
         module = self.module
         possible = self.hardware.accelerator == "cuda" and module.capturable and not module.recomputes
         if possible and module.spec.config.callbacks:
             log.info(
                 "CUDA graphs are off, since they would miss a callback's changes to the model. "
-                "If yours make none, trainer.cuda_graphs=true is several times faster."
+                "If yours make none, set trainer.cuda_graphs=true."
             )
             return False
         return possible

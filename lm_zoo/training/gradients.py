@@ -39,6 +39,15 @@ class Gradients:
         # Casting all the weights in one kernel, and all their gradients in another, saves hundreds of small ones.
         cast = _always_cast(self._weighed) if module.capturable and precision in HALF_DTYPES else ()
         self._halves = {name: parameters[name].detach().to(HALF_DTYPES[precision]) for name in cast}
+        # cuDNN's RNNs would move their weights to a new buffer whenever they meet the aliases below.
+        self._recurrent: list[Any] = [layer for layer in module.modules() if isinstance(layer, nn.RNNBase)]
+        for layer in self._recurrent:
+            layer.flatten_parameters = lambda: None
+
+    def release(self) -> None:
+        for layer in self._recurrent:
+            del layer.flatten_parameters
+        self._weighed.zero_grad()
 
     def zero(self) -> None:
         """Needed only under accumulation; without it, each pass overwrites the last."""

@@ -40,9 +40,9 @@ class ZooModule(LightningModule):
     training_options: ClassVar[tuple[str, ...]] = ()
     # What to suggest when a run is going to be long.
     faster_settings = "a lower trainer.max_epochs, data.limit=N, or a GPU"
-    # Whether CUDA graphs may replay it by default: shapes alone decide its kernels, and it never reads a value.
+    # Whether CUDA graphs may replay it unasked: shapes alone decide its kernels, and it never reads a value.
     capturable = False
-    recomputes = False  # in the backward pass, with the forward pass's random numbers, which no graph can
+    recomputes = False  # its backward pass redraws the forward pass's dropout, which no graph can hold
     # `Replay` sets these two while it runs.
     graphs = Graphs(torch.device("cpu"), enabled=False)
     replayed_pass: Callable[..., tuple[Tensor, Sums]] | None = None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from lightning import Callback, Trainer
-from torch import Tensor, nn
+from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from lm_zoo.training.gradients import Gradients
@@ -70,16 +70,10 @@ class Replay(Callback):
         optimizer: Any = trainer.optimizers[0]
         optimizer.step, module.replayed_pass = self._optimizer_step, self._pass
         self._optimizer = optimizer
-        # cuDNN's RNNs would move their weights to a new buffer whenever they meet the aliases of `Gradients`.
-        self._recurrent: list[Any] = [layer for layer in module.modules() if isinstance(layer, nn.RNNBase)]
-        for layer in self._recurrent:
-            layer.flatten_parameters = lambda: None
 
     def on_train_end(self, trainer: Trainer, module: Any) -> None:
-        for layer in self._recurrent:
-            del layer.flatten_parameters
+        self._gradients.release()
         del self._optimizer.step, module.replayed_pass, module.graphs, self._graphs, self._gradients
-        module.zero_grad()
 
     def _pass(self, batch: Any, weights: dict[str, float], totals: dict[str, float], index: int) -> tuple[Tensor, Sums]:
         leaves, structure = pytree.tree_flatten(batch)
