@@ -27,6 +27,7 @@ WAYS = {
     "trainer": "HF Trainer",
     "limit": "whole step as one graph" if ON_GPU else "matrix products alone",
 }
+Entry = tuple[str, str]  # an experiment and a way
 # Compiling the peers is most of the time, and a GPU's host can do that for all of them at once.
 SIDE_BY_SIDE = ON_GPU and (os.cpu_count() or 1) >= 16 and torch.cuda.get_device_properties(0).total_memory > 70e9
 
@@ -76,14 +77,21 @@ class Contestant:
         return result or " ".join(self._errors.read().splitlines()[-3:])
 
 
-def race(entries: list[tuple[str, str]]) -> Iterator[tuple[str, str, dict[str, float] | str]]:
-    for group in [entries] if SIDE_BY_SIDE else [[entry] for entry in entries]:
-        with ExitStack() as stack:
-            contestants = [Contestant(*entry, stack) for entry in group]
-            for contestant in contestants:
-                contestant.wait_until_warm()
-            for entry, contestant in zip(group, contestants, strict=True):
-                yield *entry, contestant.timed()
+def heat(entries: list[Entry]) -> dict[Entry, dict[str, float] | str]:
+    with ExitStack() as stack:
+        contestants = {entry: Contestant(*entry, stack) for entry in entries}
+        for contestant in contestants.values():
+            contestant.wait_until_warm()
+        return {entry: contestant.timed() for entry, contestant in contestants.items()}
+
+
+def race(entries: list[Entry]) -> Iterator[tuple[str, str, dict[str, float] | str]]:
+    results = {}
+    if SIDE_BY_SIDE:  # in two heats, since graphs are not recorded while the peers fill the memory
+        own = [entry for entry in entries if entry[1] in ("ours", "limit")]
+        results = heat(own) | heat([entry for entry in entries if entry not in own])
+    for entry in entries:
+        yield *entry, (results or heat([entry]))[entry]
 
 
 def main() -> None:

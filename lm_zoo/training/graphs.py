@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 import torch
 
+from lm_zoo.runs.messages import log
+
 Result = TypeVar("Result")
 
 _ONE_AT_A_TIME = threading.Lock()
@@ -46,6 +48,8 @@ class Graphs:
         """None if memory is short: a graph keeps its own, and eager passes such as validation need as much again."""
         torch.cuda.empty_cache()
         if torch.cuda.mem_get_info(self.device)[0] < 2 * torch.cuda.max_memory_allocated(self.device):
+            if None not in self._recorded.values():
+                log.info("Too little GPU memory is free for another CUDA graph, so some steps run without.")
             return None
         graph = torch.cuda.CUDAGraph()
         # Thread-local, since NCCL's watchdog thread goes on calling CUDA meanwhile.

@@ -46,15 +46,20 @@ def step_at_rate(optimizer: torch.optim.Optimizer, rate: Tensor, recording: bool
 
 
 class _Announced(torch.autograd.Function):
-    """Reaches every parameter and adds nothing, which tells DDP that the gradients are ready to be averaged."""
+    """Adds zero to every gradient, which tells DDP that they are ready to be averaged.
+
+    Zero and not None: autograd makes DDP's stream wait for the graph's only when it hands a tensor over.
+    """
 
     @staticmethod
     def forward(ctx: Any, loss: Tensor, *parameters: Tensor) -> Tensor:
+        ctx.shapes = [parameter.shape for parameter in parameters]
         return loss.clone()
 
     @staticmethod
-    def backward(ctx: Any, *upstream: Tensor) -> tuple[None, ...]:
-        return (None,) * len(ctx.needs_input_grad)
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
+        zero = torch.zeros_like(upstream[0])
+        return None, *(zero.expand(shape) for shape in ctx.shapes)
 
 
 class Replay(Callback):
@@ -75,6 +80,10 @@ class Replay(Callback):
         self._gradients.release()
         del self._optimizer.step, module.replayed_pass, module.graphs, self._graphs, self._gradients
 
+    def on_exception(self, trainer: Trainer, module: Any, exception: BaseException) -> None:
+        if module.replayed_pass:  # free the graphs now, and not in the middle of a later fit
+            self.on_train_end(trainer, module)
+
     def _pass(self, batch: Any, weights: dict[str, float], totals: dict[str, float], index: int) -> tuple[Tensor, Sums]:
         leaves, structure = pytree.tree_flatten(batch)
         factors = np.array([list(weights.values()), list(totals.values())], np.float32)
@@ -94,7 +103,7 @@ class Replay(Callback):
             self._gradients.zero()
         names, values = self._graphs.run(shapes, compute)
         loss, *shares = values.clone().unbind()
-        if self._wrapped:
+        if self._wrapped and (index + 1) % self._accumulation == 0:
             loss = _Announced.apply(loss, *self._gradients.trained.values())
         return loss, dict(zip(names, shares, strict=True))
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import lm_zoo
 from tests.helpers import LANGUAGE_MODELS, WORKLOADS, needs_cuda
@@ -13,10 +14,11 @@ PROTEINS = ["MKVLA", "MACDEFGHIKLMNPQRSTVWY" * 4]
 
 
 @pytest.mark.parametrize("workload", WORKLOADS)
-def test_every_verb_agrees_on_a_gpu(workload, trained):
+def test_every_verb_agrees_on_a_gpu(workload, trained, monkeypatch):
     cpu, gpu = (
         lm_zoo.load(trained(workload, "trainer.cuda_graphs=auto").path, device=device) for device in ("cpu", "cuda")
     )
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)  # as in a new process
     texts = PROTEINS if workload == "reformer" else TEXTS
     np.testing.assert_allclose(gpu.embed(texts), cpu.embed(texts), atol=1e-4)
     assert gpu.eval()["loss"] == pytest.approx(cpu.eval()["loss"], abs=1e-4)

@@ -51,7 +51,8 @@ class Block(nn.Module):
 
 
 def _squared_relu(x: Tensor) -> Tensor:
-    return F.relu(x, inplace=True).square()
+    x = F.relu(x, inplace=True)
+    return x * x  # CUDA's autocast would run `square` in float32
 
 
 class Segment(NamedTuple):

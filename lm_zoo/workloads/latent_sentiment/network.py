@@ -1,8 +1,11 @@
 """A Transformer auto-encoder with a GRU latent (Wang, Hua and Wan 2019), and a classifier on that latent."""
 
+from contextlib import nullcontext
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.backends import cudnn
 
 from lm_zoo.layers.attention import attend, merge_heads, split_qkv
 from lm_zoo.layers.cache import Cache
@@ -100,7 +103,9 @@ class AutoEncoder(nn.Module):
         last = (grid.lengths - 1)[:, None, None]
         places = torch.arange(rows.size(1), device=rows.device)[:, None]
         mirrored = rows.gather(1, (last - places).clamp(min=0).expand_as(rows))
-        with torch.autocast(rows.device.type, enabled=False):  # its steps are too small to gain from casting
+        # Its steps are too small to gain from casting. cuDNN's TF32 would make a loaded model's results differ.
+        exact = cudnn.flags(cudnn.enabled, allow_tf32=self.training and cudnn.allow_tf32)
+        with torch.autocast(rows.device.type, enabled=False), exact if rows.is_cuda else nullcontext():
             states = torch.cat([self.forwards(rows.float())[0], self.backwards(mirrored.float())[0]], -1)
         return states.gather(1, last.expand(-1, -1, self.width))[:, 0]
 
