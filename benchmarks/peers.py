@@ -76,7 +76,7 @@ def eager(network: nn.Module, batches: list[Batch], tick: Callable[[], None]) ->
 
 
 def tuned(network: nn.Module, batches: list[Batch], tick: Callable[[], None]) -> None:
-    network.compile(dynamic=len({batch[0].shape for batch in batches}) > 1 and "Reformer" not in type(network).__name__)
+    network.compile(dynamic=len({batch[0].shape for batch in batches}) > 3 and "Reformer" not in type(network).__name__)
     eager(network, batches, tick)
 
 

@@ -1,12 +1,16 @@
-# The same model on Tiny Shakespeare, trained longer and held back more
+# The same model on Tiny Shakespeare, with a longer memory, more steps and more regularisation
 defaults:
   - gxl_shakespeare
 
 model:
-  dropout: 0.15
+  memory: 256
+  dropout: 0.2
+data:
+  batch_size: 16
+  max_length: 256
 optimizer:
   lr: 5.0e-3
-  weight_decay: 0.7
+  weight_decay: 1.0
 trainer:
-  max_steps: 2200
-  val_check_interval: 550
+  max_steps: 4000
+  val_check_interval: 1000
