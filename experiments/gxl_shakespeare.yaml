@@ -18,5 +18,5 @@ optimizer:
 trainer:
   log_every_n_steps: 50
   max_steps: 900
-  max_epochs: null
+  max_epochs: 3.7 # 900 steps would overfit a shorter text
   val_check_interval: 900

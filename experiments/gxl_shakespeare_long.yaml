@@ -13,4 +13,5 @@ optimizer:
   weight_decay: 1.0
 trainer:
   max_steps: 4000
+  max_epochs: null
   val_check_interval: 1000
