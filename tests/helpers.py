@@ -29,7 +29,6 @@ TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
 LANGUAGE_MODELS = ["gated_xl", "reformer", "pooled_gpt"]
 CLASSIFIERS = ["review_rating", "latent_sentiment"]
 WORKLOADS = LANGUAGE_MODELS + CLASSIFIERS
-# 23 steps reach past the short last batch of an epoch.
 EXACT = "model.dropout=0", "trainer.max_steps=23", "trainer.val_check_interval=12", "optimizer.lr=3e-3"
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

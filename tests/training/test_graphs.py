@@ -39,11 +39,20 @@ def captured(device):
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("workload", WORKLOADS)
 def test_captured_training_equals_eager(workload, case, graph_device, recordings, tiny, trained, tmp_path):
-    """Each run crosses a validation and an epoch's short last batch."""
+    """Each run crosses a validation."""
     chosen = overrides(workload, case, graph_device)
     run = train(tmp_path, *tiny(workload), *chosen, captured(graph_device))
     assert {"clip", "optimizer"} < set(recordings)
     assert_same_losses(trained(workload, *chosen), run, TOLERANCES[case])
+
+
+@pytest.mark.parametrize("workload", WORKLOADS)
+def test_captured_training_equals_eager_past_an_epochs_end(workload, graph_device, tiny, trained, tmp_path):
+    """That is where the short last batch is."""
+    budget = "trainer.max_steps=null", "trainer.max_epochs=1.3", "data.limit=100"
+    chosen = merged(*overrides(workload, "whole", graph_device), *budget, "trainer.val_check_interval=5")
+    run = train(tmp_path, *tiny(workload), *chosen, captured(graph_device))
+    assert_same_losses(trained(workload, *chosen), run)
 
 
 @pytest.mark.parametrize("workload", WORKLOADS)
