@@ -61,7 +61,7 @@ def products(session: Session) -> Step:
 
 
 def main(experiment: str, warm_up: int, steps: int) -> None:
-    config = settings([f"experiment={experiment}"])
+    config = settings([f"experiment={experiment}", "trainer.cuda_graphs=auto"])
     session = Session(Job({}), config, RunFolder("no such run"), prepare(config), StopRequest())
     step, tokens = (whole_step if session.hardware.accelerator == "cuda" else products)(session)
     stopwatch = Stopwatch(warm_up, steps)

@@ -31,7 +31,7 @@ def spread(values: tuple[float, ...], digits: int) -> str:
 
 def measure(recipe: str, seed: int, val: Documents) -> tuple[float, ...]:
     with tempfile.TemporaryDirectory() as folder:
-        overrides = f"experiment={recipe}", f"seed={seed}", f"run_dir={folder}"
+        overrides = f"experiment={recipe}", f"seed={seed}", "trainer.cuda_graphs=auto", f"run_dir={folder}"
         process = run_module("lm_zoo", "train", *overrides)
         model = lm_zoo.load(Path(folder))
         results, cold = model.run.results(), model.evaluate(cold_windows(val))

@@ -50,7 +50,7 @@ def command(experiment: str, way: str, folder: Path) -> list[Any]:
     budget = [f"trainer.{key}={warm_up + steps + 1}" for key in ("max_steps", "val_check_interval")]
     watch = {"_target_": "benchmarks.stopwatch.Stopwatch", "warm_up": warm_up, "steps": steps}
     watching = [f"callbacks.stopwatch.{key}={value}" for key, value in watch.items()]
-    watching += ["trainer.cuda_graphs=true"] * ON_GPU  # the default, but for the callback
+    watching += ["trainer.cuda_graphs=true"] * ON_GPU
     return ["lm_zoo", "train", f"experiment={experiment}", *budget, *watching, f"run_dir={folder / 'run'}"]
 
 

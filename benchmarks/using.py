@@ -79,7 +79,7 @@ def main() -> None:
     for experiment, name in TEXTS.items():
         with tempfile.TemporaryDirectory() as temporary:
             folder, table = Path(temporary), texts_of(name, experiment)
-            overrides = f"experiment={experiment}", "debug=fdr"
+            overrides = f"experiment={experiment}", "debug=fdr", "trainer.cuda_graphs=auto"
             run_module("lm_zoo", "train", *overrides, f"run_dir={folder / 'run'}")
             model = lm_zoo.load(folder / "run")
             if experiment == "gpt2_reviews":

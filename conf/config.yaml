@@ -62,7 +62,7 @@ trainer:
   log_every_n_steps: 10
   max_time: null
   compile: false
-  cuda_graphs: auto # on CUDA, wherever it is known to be safe; or true, false
+  cuda_graphs: false # or auto: on CUDA, wherever it is known to be safe; or true
   profiler: null
   overfit: false
 

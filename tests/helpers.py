@@ -140,7 +140,7 @@ def assert_same_weights(one, other):
 
 def random_language_model(*overrides, letters="abcdefgh"):
     """Untrained, with every weight random, since some start at zero and would hide a fault."""
-    config = settings(merged("model.dropout=0", *overrides))
+    config = settings(merged("model.dropout=0", "trainer.cuda_graphs=auto", *overrides))
     torch.manual_seed(0)
     module = build_module(ModelSpec(config, CharTokenizer(letters)), None)
     module.enter_stage("main", config)

@@ -15,7 +15,9 @@ PROTEINS = ["MKVLA", "MACDEFGHIKLMNPQRSTVWY" * 4]
 
 @pytest.mark.parametrize("workload", WORKLOADS)
 def test_every_verb_agrees_on_a_gpu(workload, trained, monkeypatch):
-    cpu, gpu = (lm_zoo.load(trained(workload).path, device=device) for device in ("cpu", "cuda"))
+    cpu, gpu = (
+        lm_zoo.load(trained(workload, "trainer.cuda_graphs=auto").path, device=device) for device in ("cpu", "cuda")
+    )
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)  # as in a new process
     texts = PROTEINS if workload == "reformer" else TEXTS
     np.testing.assert_allclose(gpu.embed(texts), cpu.embed(texts), atol=1e-4)

@@ -109,8 +109,8 @@ class OwnModule(PooledGPTModule):
         ("review_rating", ["model.backbone={data}/distilbert"], False),
     ],
 )
-def test_graphs_are_the_default_on_cuda_only_where_they_are_safe(workload, more, replays, tiny, data):
-    config = settings(merged(*tiny(workload), *(word.format(data=data) for word in more)))
+def test_auto_takes_graphs_only_where_they_are_safe(workload, more, replays, tiny, data):
+    config = settings(merged(*tiny(workload), "trainer.cuda_graphs=auto", *(word.format(data=data) for word in more)))
     module = build_module(ModelSpec(config, prepare(config).tokenizer, ["a", "b"]), None)
     on_cuda = Hardware("cuda", 1, 1, "bf16-mixed", False)
     assert Fit(None, module, module.datamodule_class(module.spec), on_cuda, None).replays == replays
@@ -125,7 +125,7 @@ def test_a_bert_backbone_is_captured_too(graph_device, recordings, tiny, data, t
 
 @needs_cuda
 def test_recomputed_layers_train_eagerly_on_a_gpu(recordings, tiny, trained, tmp_path):
-    run = train(tmp_path, *tiny("reformer"), *EXACT, "hardware=gpu")
+    run = train(tmp_path, *tiny("reformer"), *EXACT, "hardware=gpu", "trainer.cuda_graphs=auto")
     assert "optimizer" not in recordings
     assert_same_losses(trained("reformer", *EXACT), run, 1e-3)
 
