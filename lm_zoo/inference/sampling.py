@@ -32,7 +32,7 @@ class Sampler:
         if self.top_k and self.top_k < logits.size(1):
             least = logits.topk(self.top_k, sorted=False).values.amin(-1, keepdim=True)
             logits = logits.masked_fill(logits < least, -torch.inf)
-        probabilities = (logits / self.temperature).softmax(-1)
+        probabilities = (logits if self.temperature == 1 else logits / self.temperature).softmax(-1)
         if self.top_p is None or self.top_p == 1:
             return probabilities
         ordered, order = probabilities.sort(descending=True)
@@ -40,13 +40,13 @@ class Sampler:
         return torch.zeros_like(kept).scatter_(1, order, kept / kept.sum(-1, keepdim=True))
 
     def choose(self, logits: Tensor, generator: torch.Generator) -> Tensor:
-        logits[:, :END] = -torch.inf  # the special tokens before it: padding, unknown and start
+        logits.narrow(1, 0, END).fill_(-torch.inf)  # the special tokens before it: padding, unknown and start
         if not self.temperature:
             return logits.argmax(-1)
         # One draw for each row; torch.multinomial would make one for each word of the vocabulary.
         cumulative = self.probabilities(logits).cumsum(-1)
-        draws = (1 - torch.rand(len(logits), 1, generator=generator)).to(logits.device, non_blocking=logits.is_cuda)
-        return torch.searchsorted(cumulative, draws * cumulative[:, -1:])[:, 0]
+        draws = torch.rand(logits.shape[0], 1, generator=generator).to(logits.device, non_blocking=logits.is_cuda)
+        return torch.searchsorted(cumulative, draws.mul_(cumulative.narrow(1, -1, 1)), right=True).view(-1)
 
 
 @torch.inference_mode()
@@ -55,22 +55,27 @@ def sample(
 ) -> list[list[int]]:
     """Each prompt's continuation, with the end token if it came. Prompts are kept whole, whatever their lengths."""
     continuations: list[list[int]] = [[] for _ in prompts]
-    longest = module.longest_generation
+    longest, by_length = module.longest_generation, sorted(range(len(prompts)), key=lambda row: len(prompts[row]))
+    most = [min(max_tokens, longest - len(prompt)) if longest else max_tokens for prompt in prompts]
     for first in range(0, len(prompts), _ROWS_AT_ONCE):
-        rows = list(range(first, min(len(prompts), first + _ROWS_AT_ONCE)))
-        decoder = Decoder(module, len(rows), max(len(prompts[row]) for row in rows) + max_tokens)
-        tokens, position = [START] * len(rows), 0
-        while rows and position != longest:
+        rows, read, unread = by_length[first : first + _ROWS_AT_ONCE], [], {}
+        for row in rows:
+            whole, span = [START, *prompts[row]], module.prompt_span(len(prompts[row]))
+            read.append(whole[span])
+            unread[row] = whole[span.stop :]
+        decoder = Decoder(module, read, max(len(unread[row]) - 1 + most[row] for row in rows))
+        tokens = [unread[row].pop(0) for row in rows]
+        while rows:
             tokens, going = sampler.choose(decoder.logits(tokens).float(), generator).tolist(), []
             for i, row in enumerate(rows):
-                if position < len(prompts[row]):
-                    tokens[i] = prompts[row][position]
+                if unread[row]:
+                    tokens[i] = unread[row].pop(0)
                 else:
                     continuations[row].append(tokens[i])
-                if tokens[i] != END and len(continuations[row]) < max_tokens:
+                if tokens[i] != END and len(continuations[row]) < most[row]:
                     going.append(i)
-            if 0 < len(going) < len(rows):
-                decoder.keep_rows(going)
-            rows, tokens = [rows[i] for i in going], [tokens[i] for i in going]
-            position += 1
+            if len(going) < len(rows):
+                rows, tokens = [rows[i] for i in going], [tokens[i] for i in going]
+                if going:
+                    decoder.keep_rows(going)
     return continuations

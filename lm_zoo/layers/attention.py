@@ -58,7 +58,7 @@ def _fused(q: Tensor, k: Tensor, v: Tensor, visible: Tensor | None, causal: bool
 
 def split_heads(x: Tensor, heads: int) -> Tensor:
     """(..., length, heads * size) -> (..., heads, length, size)"""
-    return x.unflatten(-1, (heads, -1)).transpose(-2, -3)
+    return torch.unflatten(x, -1, (heads, -1)).transpose(-2, -3)
 
 
 def merge_heads(x: Tensor) -> Tensor:

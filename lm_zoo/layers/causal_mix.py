@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lm_zoo.layers.cache import Cache
+from lm_zoo.layers.cache import Cache, Prompts
 from lm_zoo.layers.precision import product_dtype
 
 
@@ -13,6 +13,7 @@ class CausalMix(nn.Module):
 
     def __init__(self, width: int, reach: int) -> None:
         super().__init__()
+        self.limit = reach + 1
         self.taps = nn.Parameter(torch.randn(reach, width) * 0.3 / torch.arange(1, reach + 1)[:, None])
 
     def forward(self, x: Tensor, positions: Tensor) -> Tensor:
@@ -24,8 +25,10 @@ class CausalMix(nn.Module):
             padded[reach - 1 - k : -1 - k] * same_row[k, :, None] * tap for k, tap in enumerate(self.taps.to(dtype))
         )
 
+    def remember(self, x: Tensor, prompts: Prompts) -> None:
+        prompts.kept[self] = [prompts.latest(x, self.limit)]
+
     def step(self, x: Tensor, cache: Cache) -> Tensor:
-        """x: (batch, width), the next token of every row."""
-        limit = len(self.taps) + 1
-        by_age = cache.constant(self, lambda: F.pad(self.taps, (0, 0, 1, 0), value=1))
-        return (cache.append(self, x[:, None], limit) * by_age[cache.ages(limit)]).sum(1)
+        """x: (batch, 1, width), the next token of every row."""
+        taps = cache.now(self, lambda: F.pad(self.taps, (0, 0, 1, 0), value=1)[cache.ages(self.limit)])
+        return (cache.append(self, x, limit=self.limit)[0] * taps).sum(1, keepdim=True)

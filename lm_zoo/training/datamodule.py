@@ -71,7 +71,11 @@ class DocumentDataModule(LightningDataModule):
         self, documents: Documents, on_cpu: bool = True, rank: int = 0, ranks: int = 1
     ) -> Iterator[Batch]:
         """Every position once over all ranks. Filler gives each rank the same number of batches."""
-        windows = self.windows(documents)
+        return self.batches(documents, self.windows(documents), on_cpu, rank, ranks)
+
+    def batches(
+        self, documents: Documents, windows: Windows, on_cpu: bool, rank: int = 0, ranks: int = 1
+    ) -> Iterator[Batch]:
         batches = fill_batches(windows.length, _EVALUATION_TOKENS[on_cpu])
         batches += [np.arange(0)] * (-len(batches) % ranks)
         for rows in batches[rank::ranks]:

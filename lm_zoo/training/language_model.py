@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from lm_zoo.data.documents import Documents
-from lm_zoo.layers.cache import Cache
+from lm_zoo.layers.cache import Cache, Prompts
 from lm_zoo.layers.token_loss import token_losses
 from lm_zoo.training.batches import Batch
 from lm_zoo.training.module import Sums, ZooModule
@@ -36,7 +36,7 @@ def token_summary(sums: Sums, documents: Documents) -> dict[str, Any]:
 
 
 class LanguageModel(ZooModule):
-    """Its network maps packed tokens to states, steps one token at a time, and has a `head` for the logits."""
+    """Its network maps packed tokens to states and has a `head`; to generate, it can `remember` and `step`."""
 
     def hidden(self, batch: Batch) -> Tensor:
         """(tokens, width)"""
@@ -50,8 +50,16 @@ class LanguageModel(ZooModule):
         """(batch,) -> (batch, vocabulary), for the tokens at the cache's position."""
         return self.network.head(self.network.step(tokens, cache))
 
-    def step_kind(self, position: int) -> Hashable:
-        """Positions of one kind run the same kernels in `next_logits`, and so share a CUDA graph."""
+    def remember(self, batch: Batch, prompts: Prompts) -> None:
+        """Do in one pass what `next_logits` would do to the cache, token by token."""
+        self.network.remember(batch.tokens, batch.packing, prompts)
+
+    def prompt_span(self, before: int) -> slice:
+        """Which of the tokens `before` a prompt's last one to `remember`. Later ones are stepped through."""
+        return slice(0, before)
+
+    def step_kind(self, clock: int) -> Hashable:
+        """Steps of one kind run the same kernels in `next_logits`, and so share a CUDA graph."""
         return None
 
     @property

@@ -2,10 +2,11 @@
 
 import inspect
 
+import torch
 from torch import Tensor, nn
 
 from lm_zoo.config.checking import refuse, unknown_key
-from lm_zoo.layers.cache import Cache
+from lm_zoo.layers.cache import Cache, Prompts
 from lm_zoo.training.batches import Batch
 from lm_zoo.training.language_model import LanguageModel
 from lm_zoo.training.spec import ModelSpec
@@ -28,5 +29,12 @@ class PlainLanguageModel(LanguageModel):
     def logits(self, batch: Batch) -> Tensor:
         return self.hidden(batch)
 
+    def remember(self, batch: Batch, prompts: Prompts) -> None:
+        prompts.kept[self] = [prompts.latest(batch.tokens[:, None])]
+
     def next_logits(self, tokens: Tensor, cache: Cache) -> Tensor:
-        return self.network(cache.append(self, tokens[:, None, None])[:, : cache.count + 1, 0])[:, -1]
+        """The cache aligns rows at their ends, and the network wants them aligned at their starts."""
+        (held,), last = cache.append(self, tokens[:, None, None]), cache.now("positions", cache.positions)[:, None]
+        places = torch.arange(int(last.max()) + 1, device=tokens.device).minimum(last) + cache.count - last
+        logits = self.network(held[..., 0].take_along_dim(places, 1))
+        return logits.take_along_dim(last[..., None], 1)[:, 0]

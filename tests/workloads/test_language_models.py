@@ -15,6 +15,7 @@ from lm_zoo.inference.decoding import Decoder
 from lm_zoo.inference.sampling import Sampler, sample
 from lm_zoo.inference.trained_model import TrainedModel
 from lm_zoo.runs.folder import RunFolder
+from lm_zoo.training import datamodule
 from tests.helpers import LANGUAGE_MODELS, random_language_model, train
 
 XL = "model=gated_xl model.width=16 model.layers=2 data.max_length=8"
@@ -71,39 +72,55 @@ def test_a_document_scores_the_same_alone_and_in_any_batch(module):
     np.testing.assert_allclose(model.score(texts[::-1]).log_likelihood[::-1], together.log_likelihood, rtol=1e-5)
 
 
-@torch.no_grad()
-def test_cached_logits_equal_uncached(module):
-    texts = [text(50, seed) for seed in range(3)]
-    tokens = torch.from_numpy(encode(texts, module.spec.tokenizer).tokens).long().view(3, -1)[:, :-1]
-    decoder = Decoder(module, 3, 51)
-    stepped = torch.stack([decoder.logits(column.tolist()) for column in tokens.T], 1)
-    torch.testing.assert_close(stepped, torch.stack([logits_of(module, each) for each in texts]), rtol=1e-4, atol=1e-4)
+def decode_and_compare(module, placed, lengths, steps, finishing=()):
+    """Rows that start after prompts of these lengths. At each step in `finishing`, only the given rows stay."""
+    texts = [text(length + steps + 3, seed=length % 7) for length in lengths]
+    tokens = [encode([each], module.spec.tokenizer).tokens.tolist() for each in texts]
+    spans = [module.prompt_span(length) for length in lengths]
+    expected = torch.stack(
+        [logits_of(module, each)[span.stop :][:steps] for each, span in zip(texts, spans, strict=True)]
+    )
+    decoder = Decoder(placed, [row[span] for row, span in zip(tokens, spans, strict=True)], steps)
+    rows = list(range(len(lengths)))
+    for step in range(steps):
+        if step in finishing:
+            decoder.keep_rows(finishing[step])
+            rows = [rows[i] for i in finishing[step]]
+        logits = decoder.logits([tokens[row][spans[row].stop + step] for row in rows]).cpu()
+        torch.testing.assert_close(logits, expected[rows, step], rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("lengths", [[0, 0], [1], [3, 3], [16], [5, 0, 20, 5, 1, 8, 13, 4]], ids=str)
+@pytest.mark.parametrize("steps", [1, 2, 40])
+@torch.inference_mode()
+def test_cached_logits_equal_uncached(module, lengths, steps):
+    decode_and_compare(module, module, lengths, steps)
 
 
 @torch.inference_mode()
-def test_replayed_decoding_equals_uncached(module, graph_device, recordings, monkeypatch):
+def test_long_prompts_are_read_in_several_batches(module, monkeypatch):
+    monkeypatch.setitem(datamodule._EVALUATION_TOKENS, True, 60)
+    beyond_the_memory = [] if module.longest_generation else [71, 72, 73, 150]
+    decode_and_compare(module, module, [9, 47, 0, 30, 50, 47, *beyond_the_memory], 10)
+
+
+@pytest.mark.parametrize("lengths", [[0] * 8, [5, 0, 12, 5, 1, 8, 9, 4]], ids=["no prompts", "prompts"])
+@torch.inference_mode()
+def test_replayed_decoding_equals_uncached(module, lengths, graph_device, recordings, monkeypatch):
     """While the cache grows and rows finish."""
-    monkeypatch.setattr(decoding, "_ROOM_ON_CUDA", 16)
-    texts = [text(50, seed) for seed in range(8)]
-    tokens = torch.from_numpy(encode(texts, module.spec.tokenizer).tokens).long().view(8, -1)
-    expected = torch.stack([logits_of(module, each) for each in texts])
+    monkeypatch.setattr(decoding, "_STRETCH", 16)
     placed = copy.deepcopy(module).to("cuda" if graph_device == "gpu" else "cpu")
-    decoder, rows = Decoder(placed, 8, 51), torch.arange(8)
-    for position in range(51):
-        if kept := {10: [0, 2, 3, 5, 6, 7], 20: [1, 2, 4, 5], 40: [0, 3]}.get(position):
-            decoder.keep_rows(kept)
-            rows = rows[kept]
-        logits = decoder.logits(tokens[rows, position].tolist()).cpu()
-        torch.testing.assert_close(logits, expected[rows, position], rtol=1e-4, atol=1e-4)
+    decode_and_compare(module, placed, lengths, 48, {10: [0, 2, 3, 5, 6, 7], 20: [1, 2, 4, 5], 40: [0, 3]})
     assert len(recordings) > 25
 
 
 def test_cached_generation_equals_uncached(module):
-    tokenizer, prompts = module.spec.tokenizer, ["", "abc", "hhgfedcbaab"]
+    """The longest prompt reaches the model's limit, if it has one, while the other rows go on."""
+    tokenizer, prompts = module.spec.tokenizer, ["", "abc", text(61), "hhgfedcbaab", "abc", *"abcdefgh"]
     ids = [tokenizer.encode([prompt])[0].tolist() for prompt in prompts]
     for prompt, written in zip(prompts, sample(module, ids, 12, Sampler(0), torch.Generator()), strict=True):
         expected = []
-        while len(expected) < 12 and END not in expected:
+        while len(expected) < 12 and END not in expected and len(prompt) + len(expected) != module.longest_generation:
             logits = logits_of(module, prompt + tokenizer.decode(expected))[-1]
             logits[[PAD, UNKNOWN, START]] = -math.inf
             expected.append(int(logits.argmax()))

@@ -1,5 +1,6 @@
 """Attention over [memory ; segment], with Dai's relative positions or with rotary ones."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -33,18 +34,20 @@ class Geometry(NamedTuple):
         return cls(as_bias(visible, product_dtype(reach.device)), distance.clamp(0, window), code)
 
     @classmethod
-    def of_step(cls, config: GatedXLConfig, cache: Cache, window: int, reach: Tensor) -> "Geometry":
-        """For one query over the cache's ring. Its keys were turned by their place in the whole text."""
-        ages, device = cache.ages(window + 1), reach.device
-        bias = as_bias(ages <= reach, product_dtype(device))
-
-        def turns(positions: Tensor) -> Tensor:  # in float64, since a text may grow long
-            return rotations(positions.cpu().double(), config.width // config.heads).to(device, torch.complex64)
-
+    def of_step(cls, config: GatedXLConfig, cache: Cache, window: int, reach: Callable[[Tensor], Tensor]) -> "Geometry":
+        """For one query over the cache's ring, whose keys were turned by the clock. `reach` takes positions."""
+        limit = window + 1
+        bias = cache.now("bias", lambda: cache.bias(reach(cache.positions()), limit))
+        ages = cache.now("ages", lambda: cache.ages(limit))
         if config.positions == "rotary":
-            return cls(bias, ages, cache.by_position("rotations", turns))
-        code = cache.constant("sinusoids", lambda: _sinusoids(torch.arange(ages.size(1), device=device), config.width))
+            return cls(bias, ages, cache.now("turns", lambda: turns(config, cache.clocks[:, 0])[:, None]))
+        code = cache.constant("sinusoids", lambda: _sinusoids(torch.arange(limit, device=cache.device), config.width))
         return cls(bias, ages, code)
+
+
+def turns(config: GatedXLConfig, clocks: Tensor) -> Tensor:
+    """Rotary positions from float64, since a text may grow long."""
+    return rotations(clocks.cpu().double(), config.width // config.heads).to(clocks.device, torch.complex64)
 
 
 def _sinusoids(distances: Tensor, width: int) -> Tensor:
@@ -82,7 +85,8 @@ class Attention(nn.Module):
 
     def forward(self, h: Tensor, k: Tensor, v: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor | None]:
         """The output (batch, S, width) and, with relative positions, the weights (batch, heads, S, K)."""
-        return self._read(self._placed(split_heads(self.query(h), self.heads), geometry), k, v, geometry)
+        q = self._placed(split_heads(self.query(h), self.heads), geometry)
+        return self._read(q, k, v, self._relative(geometry), geometry)
 
     def step(self, h: Tensor, geometry: Geometry, limit: int, cache: Cache) -> Tensor:
         """(batch, 1, width) -> the same. A step costs its number of calls, so q, k and v share theirs."""
@@ -91,12 +95,18 @@ class Attention(nn.Module):
             F.linear(h, weight).view(len(h), 3 * self.heads, 1, -1).split_with_sizes([2 * self.heads, self.heads], 1)
         )
         q, k = self._placed(turned, geometry).chunk(2, 1)
-        return self._read(q, cache.append((self, "k"), k, limit), cache.append((self, "v"), v, limit), geometry)[0]
+        k, v = cache.append(self, k, v, limit=limit)
+        return self._read(q, k, v, cache.constant((self, "r"), lambda: self._relative(geometry)), geometry)[0]
 
-    def _read(self, q: Tensor, k: Tensor, v: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor | None]:
-        if self.position is None:
+    def _relative(self, geometry: Geometry) -> Tensor | None:
+        """(heads, distances, size), with relative positions."""
+        return split_heads(self.position(geometry.code), self.heads) if self.position else None
+
+    def _read(
+        self, q: Tensor, k: Tensor, v: Tensor, r: Tensor | None, geometry: Geometry
+    ) -> tuple[Tensor, Tensor | None]:
+        if r is None:
             return self.out(merge_heads(attend(q, k, v, geometry.bias, scale=self.scale))), None
-        r = split_heads(self.position(geometry.code), self.heads)  # (heads, distances, size)
         by_distance = torch.einsum("bhsd,hkd->bhsk", (q + self.position_bias) * self.scale, r)
         scores = ((q + self.content_bias) * self.scale) @ k.mT
         scores = scores + by_distance.gather(-1, geometry.distance.expand_as(scores))

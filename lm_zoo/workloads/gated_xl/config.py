@@ -22,6 +22,10 @@ class GatedXLConfig(ModelConfig):
     peak_penalty: NonNegative
     token_weights: WeightMap | None
 
+    def context(self, segment: int) -> int:
+        """How many tokens before a segment it can depend on, in whole segments."""
+        return (self.layers * -(-self.memory // segment) + -(-self.mix // segment)) * segment
+
     def problems(self, data: DataConfig) -> list[str]:
         problems = heads_problems(self.width, self.heads)
         if self.peak_penalty and self.positions != "relative":

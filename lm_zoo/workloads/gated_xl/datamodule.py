@@ -12,6 +12,7 @@ from lm_zoo.data.documents import Documents
 from lm_zoo.data.plans import LanePlan, Windows, cut_windows
 from lm_zoo.training.batches import Batch, MicroBatch, collate
 from lm_zoo.training.datamodule import DocumentDataModule
+from lm_zoo.workloads.gated_xl.config import GatedXLConfig
 
 
 class SegmentBatch(NamedTuple):
@@ -49,8 +50,8 @@ class GatedXLDataModule(DocumentDataModule):
 
     def windows(self, documents: Documents) -> Windows:
         """Each window first rereads all that its tokens can depend on, so windows need no shared memory."""
-        segment, options = self.spec.max_length, self.spec.options
-        context = (options["layers"] * -(-options["memory"] // segment) + -(-options["mix"] // segment)) * segment
+        segment = self.spec.max_length
+        context = GatedXLConfig(**self.spec.options).context(segment)
         return cut_windows(documents.lengths - 1, max(8 * context, 32 * segment), context)
 
     def collate(self, documents: Documents, windows: Windows, static_rows: int = 0) -> Batch:

@@ -43,6 +43,10 @@ class GatedXLModule(LanguageModel):
     def longest_generation(self) -> None:
         return None
 
+    def prompt_span(self, before: int) -> slice:
+        segment = self.spec.max_length
+        return slice(max(0, before - before % segment - self.config.context(segment)), before)
+
     def hidden(self, batch: Batch) -> Tensor:
         return self.network.read(batch.tokens, batch.packing.positions)
 

@@ -1,17 +1,18 @@
 """Gated Transformer-XL: Dai et al. 2019, with the gates of Parisotto et al. 2019."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lm_zoo.layers.attention import with_preceding
-from lm_zoo.layers.cache import Cache
+from lm_zoo.layers.cache import Cache, Prompts
 from lm_zoo.layers.causal_mix import CausalMix
 from lm_zoo.layers.dropout import Dropout, dropout
 from lm_zoo.layers.init import keras_init
-from lm_zoo.workloads.gated_xl.attention import Attention, Geometry
+from lm_zoo.layers.packing import Packing
+from lm_zoo.workloads.gated_xl.attention import Attention, Geometry, turns
 from lm_zoo.workloads.gated_xl.config import GatedXLConfig
 from lm_zoo.workloads.gated_xl.gates import GATES
 
@@ -62,6 +63,8 @@ class Segment(NamedTuple):
 
 
 class GatedXL(nn.Module):
+    blocks: Any  # of `Block`
+
     def __init__(self, config: GatedXLConfig, vocab_size: int, segment: int) -> None:
         super().__init__()
         self.config, self.segment = config, segment
@@ -98,23 +101,41 @@ class GatedXL(nn.Module):
         The same result as reading each segment by segment. But a layer's memory is just its own earlier
         input, so here all segments pass through a layer at once.
         """
-        size = self.segment
-        filler, preceding = (0, -len(tokens) % size), -(-self.window // size)
-        positions = F.pad(positions, filler).view(-1, size)
-        geometry = Geometry.of(self.config, size, (preceding + 1) * size, self.window, self._reach(positions))
-        x = self._embed(F.pad(tokens, filler).view(-1, size), positions)
+        x, geometry = self._segments(tokens, positions)
         for block in self.blocks:
-            x, _ = block(x, with_preceding(x, preceding)[:, :-size], geometry)
+            x = self._through(block, x, geometry)
         return x.flatten(0, 1)[: len(tokens)]
+
+    def remember(self, tokens: Tensor, packing: Packing, prompts: Prompts) -> None:
+        (x, geometry), limit = self._segments(tokens, packing.positions), self.window + 1
+        if self.mix:
+            self.mix.remember(self._scaled(tokens), prompts)
+        at_slots = geometry._replace(code=turns(self.config, prompts.clocks(limit)))
+        for block in self.blocks:
+            h = block.attention_norm(prompts.latest(x.flatten(0, 1), limit))
+            prompts.kept[block.attention] = block.attention.keys_and_values(h, at_slots)
+            if block is not self.blocks[-1]:
+                x = self._through(block, x, geometry)
 
     def step(self, tokens: Tensor, cache: Cache) -> Tensor:
         """(batch,) -> (batch, width)"""
-        geometry = Geometry.of_step(self.config, cache, self.window, cache.by_position("reach", self._reach))
-        x = self.embedding(tokens) * self.config.width**0.5
-        x = (self.mix.step(x, cache) if self.mix else x)[:, None]
+        geometry, x = Geometry.of_step(self.config, cache, self.window, self._reach), self._scaled(tokens[:, None])
+        x = self.mix.step(x, cache) if self.mix else x
         for block in self.blocks:
-            x = block.step(x, geometry, self.window + 1, cache)  # type: ignore[operator]
+            x = block.step(x, geometry, self.window + 1, cache)
         return x[:, 0]
+
+    def _segments(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, Geometry]:
+        size, filler = self.segment, (0, -len(tokens) % self.segment)
+        positions, keys = F.pad(positions, filler).view(-1, size), (-(-self.window // size) + 1) * size
+        geometry = Geometry.of(self.config, size, keys, self.window, self._reach(positions))
+        return self._embed(F.pad(tokens, filler).view(-1, size), positions), geometry
+
+    def _through(self, block: Block, x: Tensor, geometry: Geometry) -> Tensor:
+        return block(x, with_preceding(x, -(-self.window // self.segment))[:, : -self.segment], geometry)[0]
+
+    def _scaled(self, tokens: Tensor) -> Tensor:
+        return self.embedding(tokens) * self.config.width**0.5
 
     def _reach(self, positions: Tensor) -> Tensor:
         """A token sees its own segment and the memory, as far as the window and the document go."""
@@ -122,5 +143,5 @@ class GatedXL(nn.Module):
 
     def _embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
         """Both are (rows, length), and each row continues the one before as far as `positions` say so."""
-        x = self.embedding(tokens) * self.config.width**0.5
+        x = self._scaled(tokens)
         return self.mix(x.flatten(0, 1), positions.flatten()).view_as(x) if self.mix else x

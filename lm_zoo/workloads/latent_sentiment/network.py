@@ -51,7 +51,8 @@ class Layer(nn.Module):
     def step(self, x: Tensor, latent: Tensor, cache: Cache) -> Tensor:
         """x, latent: (batch, width)"""
         q, k, v = split_qkv(self.project(x)[:, None], self.heads)
-        mixed = attend(q, cache.append((self, "k"), k), cache.append((self, "v"), v), cache.written())
+        keys, values = cache.append(self, k, v)
+        mixed = attend(q, keys, values, cache.now("bias", cache.bias))
         x = x + self.out(merge_heads(mixed)[:, 0]) + self.read_latent(latent)
         return x + self.feed_forward(x)
 
@@ -118,7 +119,7 @@ class AutoEncoder(nn.Module):
 
     def step(self, tokens: Tensor, targets: Tensor, latent: Tensor, cache: Cache) -> Tensor:
         """(batch,) -> (batch, vocabulary)"""
-        x = self._decoder_input(tokens, targets, cache.position)
+        x = self._decoder_input(tokens, targets, cache.now("positions", cache.positions))
         for layer in self.decoder:
             x = layer.step(x, latent, cache)  # type: ignore[operator]
         return F.linear(self.decoder_norm(x), self.embedding.weight)

@@ -17,5 +17,9 @@ class PooledGPTModule(LanguageModel):
         super().__init__(spec)
         self.network = PooledGPT(PooledGPTConfig(**spec.options), spec.vocab_size, spec.max_length)
 
-    def step_kind(self, position: int) -> Hashable:
-        return position == 0, position % self.spec.options["pool"] == 0
+    def prompt_span(self, before: int) -> slice:
+        """Whole windows only, so that all rows attend on the same steps."""
+        return slice(0, before - before % self.spec.options["pool"])
+
+    def step_kind(self, clock: int) -> Hashable:
+        return clock % self.spec.options["pool"] == 0

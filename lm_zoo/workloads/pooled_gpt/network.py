@@ -1,10 +1,12 @@
 """A GPT that attends over averages of K positions, and repeats each result K times."""
 
+from typing import Any
+
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lm_zoo.layers.attention import attend, merge_heads, split_qkv
-from lm_zoo.layers.cache import Cache
+from lm_zoo.layers.cache import Cache, Prompts
 from lm_zoo.layers.causal_mix import CausalMix
 from lm_zoo.layers.dropout import Dropout
 from lm_zoo.layers.init import keras_init
@@ -24,28 +26,38 @@ class PooledAttention(nn.Module):
 
     def forward(self, e: Tensor) -> Tensor:
         """(batch, T, width) -> (batch, T, width)"""
-        length, pool = e.size(1), self.pool
-        windows = -(-length // pool)
-        # Averaging and repeating commute with the linear maps, so those run on a K-th of the positions.
-        pooled = F.pad(e, (0, 0, pool - 1, 0))[:, : windows * pool].unflatten(1, (windows, pool)).mean(2)
-        q, k, v = self._project(pooled, starts_row=True)
+        qkv = self.project(self._pooled(e))
+        qkv[:, 0] -= self._surplus()
+        q, k, v = split_qkv(qkv, self.heads)
         served = self._finish(attend(q, k, v, causal=True))
-        return served[:, :, None].expand(-1, -1, pool, -1).flatten(1, 2)[:, :length]
+        return served[:, :, None].expand(-1, -1, self.pool, -1).flatten(1, 2)[:, : e.size(1)]
+
+    def remember(self, e: Tensor, prompts: Prompts) -> None:
+        first = prompts.positions()[:, :: self.pool, None] == 0
+        qkv = self.project(self._pooled(prompts.latest(e))) - first * self._surplus()
+        prompts.kept[self, "window"] = [prompts.latest(e, self.pool)]
+        prompts.kept[self, "keys"] = split_qkv(qkv, self.heads)[1:]
 
     def step(self, e: Tensor, cache: Cache) -> Tensor:
-        """(batch, width) -> (batch, width)"""
-        window = cache.append((self, "window"), e[:, None], self.pool)
-        if cache.count % self.pool == 0:
-            q, k, v = self._project(window.sum(1, keepdim=True) / self.pool, starts_row=cache.count == 0)
-            k, v = (cache.append((self, name), x)[:, :, :: self.pool] for name, x in (("k", k), ("v", v)))
-            cache.append(self, self._finish(attend(q, k, v, cache.written()[:, :: self.pool].contiguous())), 1)
-        return cache.held(self)[:, 0]
+        """(batch, 1, width) -> the same"""
+        (window,), pool = cache.append((self, "window"), e, limit=self.pool), self.pool
+        if cache.count % pool:
+            return cache.buffers[self][0]
+        first = cache.now("first", lambda: (cache.positions() == 0).float()[..., None, None])
+        qkv = self.project(window.sum(1, keepdim=True) / pool)
+        q, k, v = split_qkv(qkv.addcmul_(first, cache.constant(self, self._surplus), value=-1), self.heads)
+        k, v = cache.append((self, "keys"), k, v, every=pool)
+        bias = cache.now("bias", lambda: cache.bias()[..., ::pool].contiguous())
+        return cache.append(self, self._finish(attend(q, k, v, bias)), limit=1)[0]
 
-    def _project(self, pooled: Tensor, starts_row: bool) -> tuple[Tensor, ...]:
-        qkv = self.project(pooled)
-        if starts_row:  # the first window holds one token and K − 1 zeros, so a K-th of the bias
-            qkv[:, 0] -= (1 - 1 / self.pool) * self.project.bias
-        return split_qkv(qkv, self.heads)
+    def _pooled(self, e: Tensor) -> Tensor:
+        """Averaging and repeating commute with the linear maps, so those run on a K-th of the positions."""
+        pool, windows = self.pool, -(-e.size(1) // self.pool)
+        return F.pad(e, (0, 0, pool - 1, 0))[:, : windows * pool].unflatten(1, (windows, pool)).mean(2)
+
+    def _surplus(self) -> Tensor:
+        """A row's first window holds one token and K − 1 zeros, so it gets only a K-th of the bias."""
+        return (1 - 1 / self.pool) * self.project.bias
 
     def _finish(self, mixed: Tensor) -> Tensor:
         return self.out(merge_heads(self.upsample(mixed)))
@@ -55,6 +67,7 @@ class Layer(nn.Module):
     def __init__(self, config: PooledGPTConfig, max_length: int) -> None:
         super().__init__()
         width, inner = config.width, config.feed_forward or 4 * config.width
+        self.scale = width**0.5
         self.positions = nn.Embedding(max_length, width)
         # Pooling hides the last few tokens from most positions; the mix shows them again.
         self.mix = CausalMix(width, config.pool - 1) if config.mix and config.pool > 1 else None
@@ -66,15 +79,26 @@ class Layer(nn.Module):
         self.dropout = Dropout(config.dropout)
 
     def forward(self, h: Tensor, packing: Packing) -> Tensor:
-        e = self._placed(self.mix(h, packing.positions) if self.mix else h, packing.positions)
+        return self.attended(self._placed(h, packing), packing)
+
+    def attended(self, e: Tensor, packing: Packing) -> Tensor:
         return self._finish(e, packing.map(lambda rows, _: self.attention(rows), e))
 
+    def remember(self, h: Tensor, packing: Packing, prompts: Prompts) -> Tensor:
+        """Returns the input of `attended`."""
+        if self.mix:
+            self.mix.remember(h, prompts)
+        self.attention.remember(e := self._placed(h, packing), prompts)
+        return e
+
     def step(self, h: Tensor, cache: Cache) -> Tensor:
-        e = self._placed(self.mix.step(h, cache) if self.mix else h, cache.position)
+        places = cache.now(self, lambda: self.positions(cache.positions()[..., None]))
+        e = (self.mix.step(h, cache) if self.mix else h).add(places, alpha=self.scale)
         return self._finish(e, self.attention.step(e, cache))
 
-    def _placed(self, h: Tensor, positions: Tensor) -> Tensor:
-        return h.add(self.positions(positions), alpha=h.size(-1) ** 0.5)
+    def _placed(self, h: Tensor, packing: Packing) -> Tensor:
+        h = self.mix(h, packing.positions) if self.mix else h
+        return h.add(self.positions(packing.positions), alpha=self.scale)
 
     def _finish(self, e: Tensor, attended: Tensor) -> Tensor:
         a = e + self.attention_norm(attended)
@@ -82,6 +106,8 @@ class Layer(nn.Module):
 
 
 class PooledGPT(nn.Module):
+    layers: Any  # of `Layer`
+
     def __init__(self, config: PooledGPTConfig, vocab_size: int, max_length: int) -> None:
         super().__init__()
         self.scale = config.width**0.5
@@ -97,9 +123,15 @@ class PooledGPT(nn.Module):
             h = layer(h, packing)
         return h
 
+    def remember(self, tokens: Tensor, packing: Packing, prompts: Prompts) -> None:
+        h, (*layers, last) = self.embedding(tokens) * self.scale, self.layers
+        for layer in layers:
+            h = layer.attended(layer.remember(h, packing, prompts), packing)
+        last.remember(h, packing, prompts)
+
     def step(self, tokens: Tensor, cache: Cache) -> Tensor:
         """(batch,) -> (batch, width)"""
-        h = self.embedding(tokens) * self.scale
+        h = self.embedding(tokens[:, None]) * self.scale
         for layer in self.layers:
-            h = layer.step(h, cache)  # type: ignore[operator]
-        return h
+            h = layer.step(h, cache)
+        return h[:, 0]

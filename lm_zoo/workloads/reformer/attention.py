@@ -7,11 +7,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lm_zoo.layers.attention import as_bias, attend, merge_heads, split_qkv, with_preceding
-from lm_zoo.layers.cache import Cache
+from lm_zoo.layers.cache import Cache, Prompts
 from lm_zoo.layers.packing import Grid, Packing
 from lm_zoo.workloads.reformer.config import ReformerConfig
 
 _MOST_UNFACTORED_BUCKETS = 32
+_LAST_RESORT = -1e5  # a score that counts only where there is no other
 
 
 def banded(
@@ -34,6 +35,7 @@ class ExactAttention(nn.Module):
     """Every earlier position of the sequence."""
 
     projections = 3
+    limit: int | None = None  # positions that generation has to keep
 
     def __init__(self, config: ReformerConfig, max_length: int) -> None:
         super().__init__()
@@ -47,10 +49,17 @@ class ExactAttention(nn.Module):
         """x: (N, width). `memo` keeps choices that a recomputation of this same call must repeat."""
         return self.out(self.mix(self.project(self.norm(x)), packing, memo))
 
+    def remember(self, x: Tensor, prompts: Prompts) -> None:
+        prompts.kept[self] = self.query_and_kept(prompts.latest(x, self.limit))[1:]
+
     def step(self, x: Tensor, cache: Cache) -> Tensor:
-        """x: (batch, width), the next token of every row."""
-        parts = split_qkv(self.project(self.norm(x))[:, None], self.heads, self.projections)
-        return self.out(merge_heads(self.mix_step(parts, cache)))[:, 0]
+        """x: (batch, 1, width), the next token of every row."""
+        q, *kept = self.query_and_kept(x)
+        return self.out(merge_heads(self.mix_step(q, cache.append(self, *kept, limit=self.limit), cache)))
+
+    def query_and_kept(self, x: Tensor) -> tuple[Tensor, ...]:
+        """(batch, length, width) -> the queries, then all that later tokens need: (batch, ..., length, size)."""
+        return split_qkv(self.project(self.norm(x)), self.heads, self.projections)
 
     def mix(self, qkv: Tensor, packing: Packing, memo: dict[str, Tensor]) -> Tensor:
         def within_rows(rows: Tensor, _: Grid) -> Tensor:
@@ -59,9 +68,8 @@ class ExactAttention(nn.Module):
 
         return packing.map(within_rows, qkv)
 
-    def mix_step(self, parts: tuple[Tensor, ...], cache: Cache) -> Tensor:
-        q, k, v = parts
-        return attend(q, cache.append((self, "k"), k), cache.append((self, "v"), v), cache.written())
+    def mix_step(self, q: Tensor, held: list[Tensor], cache: Cache) -> Tensor:
+        return attend(q, held[0], held[1], cache.now("exact", cache.bias))
 
     def _drop(self) -> float:
         return self.config.dropout if self.training else 0.0
@@ -69,6 +77,10 @@ class ExactAttention(nn.Module):
 
 class LocalAttention(ExactAttention):
     """The earlier positions of the query's own chunk of its sequence, and of the chunk before."""
+
+    def __init__(self, config: ReformerConfig, max_length: int) -> None:
+        super().__init__(config, max_length)
+        self.limit = 2 * config.chunk
 
     def mix(self, qkv: Tensor, packing: Packing, memo: dict[str, Tensor]) -> Tensor:
         chunk = self.config.chunk
@@ -79,10 +91,9 @@ class LocalAttention(ExactAttention):
         mixed = attend(*banded(q, k, v, first, own, chunk, back=2), drop=self._drop())
         return merge_heads(mixed.flatten(1, 2)[:, : len(qkv)])
 
-    def mix_step(self, parts: tuple[Tensor, ...], cache: Cache) -> Tensor:
-        (q, k, v), limit = parts, 2 * self.config.chunk
-        visible = cache.shared("local", lambda: cache.ages(limit) <= cache.by_position("reach", self._reach))
-        return attend(q, cache.append((self, "k"), k, limit), cache.append((self, "v"), v, limit), visible)
+    def mix_step(self, q: Tensor, held: list[Tensor], cache: Cache) -> Tensor:
+        bias = cache.now("local", lambda: cache.bias(self._reach(cache.positions()), self.limit))
+        return attend(q, held[0], held[1], bias)
 
     def _reach(self, positions: Tensor) -> Tensor:
         return torch.minimum(positions, positions % self.config.chunk + self.config.chunk)
@@ -101,28 +112,28 @@ class LSHAttention(ExactAttention):
         super().__init__(config, max_length)
         buckets = config.buckets or 2 * max_length / config.chunk
         # Two small hashes in place of a large one keep the cost per token flat as sequences grow.
-        factors = [buckets] if buckets <= _MOST_UNFACTORED_BUCKETS else [math.sqrt(buckets)] * 2
-        self.halves = [math.ceil(factor / 2) for factor in factors]
+        self.factors = 1 if buckets <= _MOST_UNFACTORED_BUCKETS else 2
+        self.directions = math.ceil((buckets if self.factors == 1 else math.sqrt(buckets)) / 2)
         self.register_buffer(
-            "rotations", torch.randn(config.hash_rounds, config.heads, config.head_size, sum(self.halves))
+            "rotations", torch.randn(config.hash_rounds, config.heads, config.head_size, self.factors * self.directions)
         )
 
     def buckets(self, q: Tensor) -> Tensor:
         """(..., heads, N, size) -> (..., rounds, heads, N)"""
-        with torch.autocast(q.device.type, enabled=False):
-            turned = (q.detach().float().unsqueeze(-4) @ self.rotations).unflatten(-1, (len(self.halves), -1))
+        turned = torch.unflatten(q.unsqueeze(-4) @ self.rotations, -1, (self.factors, self.directions))
         first, *second = torch.cat([turned, -turned], -1).argmax(-1).unbind(-1)
-        return second[0].add(first, alpha=2 * turned.size(-1)) if second else first
+        return second[0].add(first, alpha=2 * self.directions) if second else first
 
     def mix(self, qv: Tensor, packing: Packing, memo: dict[str, Tensor]) -> Tensor:
         q, v = split_qkv(qv, self.heads, 2)
         (heads, count, size), chunk = q.shape, self.config.chunk
         if "buckets" not in memo:
-            memo["buckets"] = self.buckets(q)
+            with torch.autocast(q.device.type, enabled=False):
+                memo["buckets"] = self.buckets(q.detach().float())
         sequence = (packing.positions == 0).cumsum(0)
         # The sort is stable, so this orders by (sequence, bucket, position).
         group, order = (
-            (sequence * math.prod(2 * half for half in self.halves) + memo["buckets"]).flatten(0, 1).sort(stable=True)
+            (sequence * (2 * self.directions) ** self.factors + memo["buckets"]).flatten(0, 1).sort(stable=True)
         )
         own = torch.arange(count, device=q.device)
         first = torch.maximum(torch.searchsorted(group, group), own - chunk)
@@ -141,19 +152,25 @@ class LSHAttention(ExactAttention):
         if mass is None:
             return merge_heads(in_place(mixed)[0])
         alone = (last == own).gather(1, unsort.view(-1, count) % mixed[0, ..., 0].numel()).view(-1, heads, count, 1)
-        return merge_heads(_join_rounds(in_place(mixed), in_place(mass), alone))
+        return merge_heads(_join_rounds(in_place(mixed), in_place(mass).masked_fill(alone, _LAST_RESORT)))
 
-    def mix_step(self, parts: tuple[Tensor, ...], cache: Cache) -> Tensor:
-        q, v = parts
-        keys, values = cache.append((self, "k"), _unit(q)), cache.append((self, "v"), v)
-        own = self.buckets(q)[..., None]
-        same = (cache.append((self, "bucket"), own) == own).mT.transpose(0, 1) & cache.written()
-        rank = same.cumsum(-1)  # (rounds, batch, heads, 1, slots); the query itself has the highest
-        back, alone = rank[..., -1:] - rank, rank[..., -1:] == 1
-        visible = same & (back <= self.config.chunk) & ((back > 0) | alone)
-        rounds = [self._attend(q, keys, values, each) for each in visible]
-        mixed, masses = zip(*rounds, strict=True)
-        return mixed[0] if len(rounds) == 1 else _join_rounds(torch.stack(mixed), torch.stack(masses), alone)
+    def query_and_kept(self, x: Tensor) -> tuple[Tensor, ...]:
+        q, v = super().query_and_kept(x)
+        return q, _unit(q), v, self.buckets(q).unsqueeze(-1)
+
+    def mix_step(self, q: Tensor, held: list[Tensor], cache: Cache) -> Tensor:
+        def itself_last() -> Tensor:
+            return cache.bias().masked_fill_(cache.ages()[:, None, None, None] == 0, _LAST_RESORT)[:, :, None]
+
+        keys, values, buckets = held[0], held[1], held[2].mT  # (batch, rounds, heads, 1, slots)
+        own = cache.slot(cache.room)
+        visible = buckets == buckets.index_select(-1, own)
+        if cache.room > self.config.chunk + 1:
+            rank = visible.cumsum(-1, dtype=torch.int32)
+            visible &= rank >= rank.index_select(-1, own) - self.config.chunk
+        biases = torch.where(visible, cache.now("lsh", itself_last), -math.inf).unbind(1)
+        mixed, masses = zip(*(self._attend(q, keys, values, bias) for bias in biases), strict=True)
+        return mixed[0] if len(mixed) == 1 else _join_rounds(torch.stack(mixed), torch.stack(masses))
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor, visible: Tensor) -> tuple[Tensor, Tensor | None]:
         """With several rounds, also the logarithm of each query's total weight."""
@@ -167,9 +184,9 @@ def _unit(q: Tensor) -> Tensor:
     return q * (torch.linalg.vector_norm(q, dim=-1, keepdim=True) + 1e-6).reciprocal().to(q.dtype)
 
 
-def _join_rounds(mixed: Tensor, mass: Tensor, alone: Tensor) -> Tensor:
-    """Weigh the rounds (dimension 0) by the attention they found. One that found only the query itself yields."""
-    return (mixed * mass.masked_fill(alone, -1e5).softmax(0)).sum(0).to(mixed.dtype)
+def _join_rounds(mixed: Tensor, mass: Tensor) -> Tensor:
+    """Weigh the rounds (dimension 0) by the attention they found."""
+    return (mixed * mass.softmax(0)).sum(0).to(mixed.dtype)
 
 
 ATTENTION_KINDS = {"local": LocalAttention, "lsh": LSHAttention, "exact": ExactAttention}

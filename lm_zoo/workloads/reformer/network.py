@@ -2,12 +2,13 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from lm_zoo.layers.cache import Cache
+from lm_zoo.layers.cache import Cache, Prompts
 from lm_zoo.layers.causal_mix import CausalMix
 from lm_zoo.layers.dropout import Dropout
 from lm_zoo.layers.packing import Packing
@@ -61,6 +62,8 @@ class Layer(nn.Module):
 
 
 class Reformer(nn.Module):
+    layers: Any  # of `Layer`
+
     def __init__(self, config: ReformerConfig, vocab_size: int, max_length: int) -> None:
         super().__init__()
         self.config = config
@@ -76,23 +79,34 @@ class Reformer(nn.Module):
 
     def forward(self, tokens: Tensor, packing: Packing) -> Tensor:
         """(N,) -> (N, 2 * width)"""
-        x = self.embedding(tokens)
-        if self.mix:
-            x = self.mix(x, packing.positions)
-        x = self.dropout(x + self.positions(packing.positions))
-        branches = [branch for layer in self.layers for branch in layer.branches(packing)]  # type: ignore[operator]
+        x = self._embed(tokens, packing.positions)
+        branches = [branch for layer in self.layers for branch in layer.branches(packing)]
         return self.norm(torch.cat(couple(x, x, branches, self.config.reversible), -1))
+
+    def remember(self, tokens: Tensor, packing: Packing, prompts: Prompts) -> None:
+        if self.mix:
+            self.mix.remember(self.embedding(tokens), prompts)
+        x1 = x2 = self._embed(tokens, packing.positions)
+        for layer in self.layers:
+            layer.attention.remember(x2, prompts)
+            if layer is not self.layers[-1]:
+                x1, x2 = couple(x1, x2, layer.branches(packing), save_memory=False)
 
     def step(self, tokens: Tensor, cache: Cache) -> Tensor:
         """(batch,) -> (batch, 2 * width)"""
-        x = self.embedding(tokens)
-        if self.mix:
-            x = self.mix.step(x, cache)
-        x1 = x2 = x + self.positions(cache.position)
+        x, places = (
+            self.embedding(tokens[:, None]),
+            cache.now(self, lambda: self.positions(cache.positions()[..., None])),
+        )
+        x1 = x2 = (self.mix.step(x, cache) if self.mix else x) + places
         for layer in self.layers:
-            x1 = x1 + layer.attention.step(x2, cache)  # type: ignore[union-attr, operator]
-            x2 = x2 + layer.feed_forward(x1)  # type: ignore[operator]
-        return self.norm(torch.cat([x1, x2], -1))
+            x1 = x1 + layer.attention.step(x2, cache)
+            x2 = x2 + layer.feed_forward(x1)
+        return self.norm(torch.cat([x1, x2], -1))[:, 0]
+
+    def _embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        x = self.embedding(tokens)
+        return self.dropout((self.mix(x, positions) if self.mix else x) + self.positions(positions))
 
 
 def _initialize(module: nn.Module) -> None:
