@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from benchmarks.measuring import header, row, seconds
+from benchmarks.measuring import header, in_turns, row
 from lm_zoo.cli.settings import settings
 from lm_zoo.data.prepared import prepare
 from lm_zoo.layers.packing import Packing
@@ -27,7 +27,7 @@ def measure(length: int) -> tuple[float, float]:
             logits = network.head(network(tokens, packing))
         logits.float().square().mean().backward()
 
-    best = seconds(step, repeats=3)
+    (best,) = in_turns(step, rounds=3)
     with torch.profiler.profile(profile_memory=True) as profile:
         step()
     events = [event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"]

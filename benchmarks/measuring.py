@@ -33,14 +33,15 @@ def run_module(module: str, *arguments: Any, **variables: str) -> Process:
         return Process(time.perf_counter() - start, int(peak.read()) / 1e6, done.stdout)
 
 
-def seconds(call: Callable[[], Any], repeats: int = 1) -> float:
-    """The shortest of several calls."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def seconds(call: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def in_turns(*calls: Callable[[], Any], rounds: int) -> list[float]:
+    """The shortest time of each call. Taking turns gives all of them the machine's fast and slow spells."""
+    return list(map(min, zip(*([seconds(call) for call in calls] for _ in range(rounds)), strict=True)))
 
 
 def header(*names: str) -> None:

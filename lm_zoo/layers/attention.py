@@ -10,6 +10,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from lm_zoo.layers.dropout import dropout
 
 _SMALL_SCORES = 512 * 512
+_MANY_KEYS = 100_000  # values in all
 # cuDNN compiles a kernel for every new shape.
 _WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
@@ -33,11 +34,12 @@ def attend(
     scale: float | None = None,
 ) -> Tensor:
     """q: (batch, heads, queries, size); k, v: (batch, heads, keys, size); every query must see a key."""
-    queries, keys = q.size(-2), k.size(-2)
+    queries, keys = q.shape[-2], k.shape[-2]
     if q.is_cuda:
         return _fused(q, k, v, visible, causal, drop, scale or q.size(-1) ** -0.5)
-    # On a CPU, plain products beat the fused kernel several times over in bf16 and with dropout.
-    if not (q.is_cpu and (v.dtype == torch.bfloat16 or drop) and queries * keys <= _SMALL_SCORES):
+    # On a CPU, plain products beat the fused kernel: several times over in bf16 and with dropout, and in decoding.
+    plain = v.dtype == torch.bfloat16 or drop or (queries == 1 and k.numel() > _MANY_KEYS)
+    if not (q.is_cpu and plain and queries * keys <= _SMALL_SCORES):
         return F.scaled_dot_product_attention(q, k, v, visible, drop, is_causal=causal, scale=scale)
     scores = (q * (scale or q.size(-1) ** -0.5)) @ k.mT
     if causal:

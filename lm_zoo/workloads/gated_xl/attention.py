@@ -86,17 +86,19 @@ class Attention(nn.Module):
     def forward(self, h: Tensor, k: Tensor, v: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor | None]:
         """The output (batch, S, width) and, with relative positions, the weights (batch, heads, S, K)."""
         q = self._placed(split_heads(self.query(h), self.heads), geometry)
-        return self._read(q, k, v, self._relative(geometry), geometry)
+        mixed, weights = self._read(q, k, v, self._relative(geometry), geometry)
+        return self.out(merge_heads(mixed)), weights
 
     def step(self, h: Tensor, geometry: Geometry, limit: int, cache: Cache) -> Tensor:
-        """(batch, 1, width) -> the same. A step costs its number of calls, so q, k and v share theirs."""
+        """(batch, width) -> the same. A step costs its number of calls, so q, k and v share theirs."""
         weight = cache.constant(self, lambda: torch.cat([self.query.weight, self.key_value.weight]))
         turned, v = (
-            F.linear(h, weight).view(len(h), 3 * self.heads, 1, -1).split_with_sizes([2 * self.heads, self.heads], 1)
+            F.linear(h, weight).view(h.shape[0], 3 * self.heads, 1, -1).split_with_sizes([2 * self.heads, self.heads], 1)
         )
         q, k = self._placed(turned, geometry).chunk(2, 1)
         k, v = cache.append(self, k, v, limit=limit)
-        return self._read(q, k, v, cache.constant((self, "r"), lambda: self._relative(geometry)), geometry)[0]
+        r = cache.constant((self, "r"), lambda: self._relative(geometry))
+        return self.out(self._read(q, k, v, r, geometry)[0].flatten(1))
 
     def _relative(self, geometry: Geometry) -> Tensor | None:
         """(heads, distances, size), with relative positions."""
@@ -106,12 +108,12 @@ class Attention(nn.Module):
         self, q: Tensor, k: Tensor, v: Tensor, r: Tensor | None, geometry: Geometry
     ) -> tuple[Tensor, Tensor | None]:
         if r is None:
-            return self.out(merge_heads(attend(q, k, v, geometry.bias, scale=self.scale))), None
+            return attend(q, k, v, geometry.bias, scale=self.scale), None
         by_distance = torch.einsum("bhsd,hkd->bhsk", (q + self.position_bias) * self.scale, r)
         scores = ((q + self.content_bias) * self.scale) @ k.mT
         scores = scores + by_distance.gather(-1, geometry.distance.expand_as(scores))
         weights = (scores + geometry.bias).softmax(-1)
-        return self.out(merge_heads(weights @ v)), weights
+        return weights @ v, weights
 
     def _placed(self, x: Tensor, geometry: Geometry) -> Tensor:
         """Queries or keys of the last positions, after QK-norm and rotary positions where those are on."""

@@ -120,10 +120,10 @@ class GatedXL(nn.Module):
     def step(self, tokens: Tensor, cache: Cache) -> Tensor:
         """(batch,) -> (batch, width)"""
         geometry, x = Geometry.of_step(self.config, cache, self.window, self._reach), self._scaled(tokens[:, None])
-        x = self.mix.step(x, cache) if self.mix else x
+        x = (self.mix.step(x, cache) if self.mix else x)[:, 0]
         for block in self.blocks:
             x = block.step(x, geometry, self.window + 1, cache)
-        return x[:, 0]
+        return x
 
     def _segments(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, Geometry]:
         size, filler = self.segment, (0, -len(tokens) % self.segment)

@@ -119,8 +119,8 @@ class LSHAttention(ExactAttention):
         )
 
     def buckets(self, q: Tensor) -> Tensor:
-        """(..., heads, N, size) -> (..., rounds, heads, N)"""
-        turned = torch.unflatten(q.unsqueeze(-4) @ self.rotations, -1, (self.factors, self.directions))
+        """(heads, N, size) -> (rounds, heads, N)"""
+        turned = torch.unflatten(q @ self.rotations, -1, (self.factors, self.directions))
         first, *second = torch.cat([turned, -turned], -1).argmax(-1).unbind(-1)
         return second[0].add(first, alpha=2 * self.directions) if second else first
 
@@ -156,7 +156,8 @@ class LSHAttention(ExactAttention):
 
     def query_and_kept(self, x: Tensor) -> tuple[Tensor, ...]:
         q, v = super().query_and_kept(x)
-        return q, _unit(q), v, self.buckets(q).unsqueeze(-1)
+        buckets = self.buckets(q.transpose(0, 1).flatten(1, 2)).view(-1, self.heads, *x.shape[:2], 1)
+        return q, _unit(q), v, buckets.movedim(2, 0)
 
     def mix_step(self, q: Tensor, held: list[Tensor], cache: Cache) -> Tensor:
         def itself_last() -> Tensor:
