@@ -3,6 +3,7 @@
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,10 @@ import numpy as np
 from benchmarks.measuring import header, row, run_module, seconds
 from lm_zoo.cli.settings import settings
 from lm_zoo.data.datasets import locate
-from lm_zoo.data.plans import LanePlan, RowPlan, cut_windows
 from lm_zoo.data.prepared import prepare
+from lm_zoo.training.datamodule import DocumentDataModule
+from lm_zoo.training.spec import ModelSpec
+from lm_zoo.workloads.gated_xl.datamodule import GatedXLDataModule
 
 CASES = [
     ("char", "file", (10, 100, 1000)),
@@ -31,12 +34,17 @@ def write_corpus(file: Path, megabytes: int) -> None:
 
 
 def cached_start(overrides: list[str]) -> float:
-    """Seconds from the settings to the rows of the first batch, by the slower of the two plans."""
+    """Seconds from the settings to the first batch, by the slower of the two plans."""
     config, start = settings(overrides), time.perf_counter()
-    train = prepare(config).parts["train"]
-    opening, rows, size = time.perf_counter() - start, config.data.batch_size, config.data.max_length
-    lanes = seconds(lambda: LanePlan(train, rows, size, 0).segments(0))
-    return opening + max(lanes, seconds(lambda: RowPlan(len(cut_windows(train.lengths - 1, size)), rows, 0).rows(0)))
+    prepared = prepare(config)
+    opening, spec = time.perf_counter() - start, ModelSpec(config, prepared.tokenizer)
+
+    def first_batch(kind: type[DocumentDataModule]) -> None:
+        datamodule = kind(spec, prepared.parts)
+        datamodule.plan("main", config)
+        next(datamodule.micro_batches(0, 1, range(1)))
+
+    return opening + max(seconds(partial(first_batch, kind)) for kind in (DocumentDataModule, GatedXLDataModule))
 
 
 def main() -> None:

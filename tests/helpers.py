@@ -181,3 +181,14 @@ class SignalTheParent(Callback):
         if module.spec.config.optimizer.lr == self.rate and module.progress.step == 5:
             os.kill(os.getppid(), self.signal)
             time.sleep(2)
+
+
+class Recurrent(torch.nn.Module):
+    """A user's own network, which is trained through `PlainLanguageModel`."""
+
+    def __init__(self, vocab_size, **_):
+        super().__init__()
+        self.embedding, self.gru = torch.nn.Embedding(vocab_size, 8), torch.nn.GRU(8, vocab_size, batch_first=True)
+
+    def forward(self, tokens):
+        return self.gru(self.embedding(tokens))[0]

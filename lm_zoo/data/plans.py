@@ -1,12 +1,17 @@
 """Batch plans: what step n trains on, as a pure function of the data, the seed and n."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from lm_zoo.data.documents import Documents, ranges
+from lm_zoo.data.documents import Documents
+
+_MOST_SHUFFLED = 2**19  # a longer list would delay the first step of every epoch
+_FEISTEL_ROUNDS = 6
 
 
 @dataclass(frozen=True)
@@ -25,16 +30,26 @@ class Windows:
         return Windows(*(getattr(self, field.name)[index] for field in fields(self)))
 
 
-def cut_windows(lengths: np.ndarray, size: int, context: int = 0) -> Windows:
-    """Cover every position once with windows of `size`; each also reads up to `context` positions before it."""
-    if len(lengths) and 0 < lengths.min() <= lengths.max() <= size:  # millions of short lines start at once
-        zeros = np.zeros(len(lengths), np.int64)
-        return Windows(np.arange(len(lengths)), zeros, lengths, zeros)
-    counts = -(-lengths // size)
-    document = np.repeat(np.arange(len(lengths)), counts)
-    start = ranges(np.zeros_like(counts), counts) * size
-    before = np.minimum(start, context)
-    return Windows(document, start - before, np.minimum(size, lengths[document] - start) + before, before)
+class Cuts:
+    """Windows of `size` that cover every position once; each also reads up to `context` positions before it.
+
+    They are made when asked for, since a large corpus has many millions.
+    """
+
+    def __init__(self, lengths: np.ndarray, size: int, context: int = 0) -> None:
+        self._lengths, self._size, self._context = lengths, size, context
+        self._ends = (lengths + (size - 1)) // size
+        self._ends.cumsum(out=self._ends)
+
+    def __len__(self) -> int:
+        return int(self._ends[-1]) if len(self._ends) else 0
+
+    def __getitem__(self, rows: np.ndarray) -> Windows:
+        document, size = self._ends.searchsorted(rows, side="right"), self._size
+        lengths = self._lengths[document]
+        start = (rows - self._ends[document] + (lengths + (size - 1)) // size) * size
+        before = np.minimum(start, self._context)
+        return Windows(document, start - before, np.minimum(size, lengths - start) + before, before)
 
 
 def fill_batches(lengths: np.ndarray, budget: int) -> list[np.ndarray]:
@@ -49,24 +64,36 @@ def deal(lengths: np.ndarray, hands: int, hand: int) -> np.ndarray:
     return np.argsort(-lengths, kind="stable")[hand::hands]
 
 
-def _shuffled(count: int, random: np.random.Generator) -> np.ndarray:
-    """`random.permutation(count)`, in a type that misses the processor's cache less often."""
-    order = np.arange(count, dtype=np.int32 if count < 2**31 else np.int64)
-    random.shuffle(order)
-    return order
+def permutation(count: int, random: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
+    """A random order of `count` things, as a function of places. A long one is a Feistel cipher on a square."""
+    if count <= _MOST_SHUFFLED:
+        return random.permutation(count).take
+    side = math.isqrt(count) + 1
+    tables = random.integers(side, size=(_FEISTEL_ROUNDS, side))
+
+    def permuted(places: np.ndarray) -> np.ndarray:
+        left, right = np.divmod(places, side)
+        for table in tables:
+            left, right = right, (left + table[right]) % side
+        found = left * side + right
+        if (outside := found >= count).any():  # their cycles lead back inside
+            found[outside] = permuted(found[outside])
+        return found
+
+    return permuted
 
 
 class RowPlan:
     """Every row once per epoch, in a new order each time. An epoch's last batch may be short."""
 
     def __init__(self, rows: int, batch_size: int, seed: int) -> None:
-        self.batch_size = batch_size
+        self._rows, self.batch_size = rows, batch_size
         self.steps_per_epoch = -(-rows // batch_size)
-        self._order = lru_cache(1)(lambda epoch: _shuffled(rows, np.random.default_rng([seed, epoch])))
+        self._order = lru_cache(1)(lambda epoch: permutation(rows, np.random.default_rng([seed, epoch])))
 
     def rows(self, step: int) -> np.ndarray:
         epoch, index = divmod(step, self.steps_per_epoch)
-        return self._order(epoch)[index * self.batch_size : (index + 1) * self.batch_size]
+        return self._order(epoch)(np.arange(index * self.batch_size, min((index + 1) * self.batch_size, self._rows)))
 
 
 @dataclass(frozen=True)
@@ -83,32 +110,36 @@ class LanePlan:
 
     An epoch shuffles the documents, joins them into a ring, turns it by a random amount and cuts it into one
     lane per row. So every token is a target once, and segment borders move from epoch to epoch.
+    Millions of documents are shuffled in runs of a few neighbours, which then follow each other in one lane.
     """
 
     def __init__(self, documents: Documents, lanes: int, segment: int, seed: int) -> None:
-        self._documents, self._segment, self._seed = documents, segment, seed
-        self._targets = documents.lengths - 1
-        self._total = int(self._targets.sum())
+        self._segment, self._seed = segment, seed
+        self._starts = np.arange(len(documents) + 1)  # the targets before each document
+        np.subtract(documents.bounds, self._starts, out=self._starts)
+        self._total = int(self._starts[-1])
+        self._runs = np.append(self._starts[: -1 : -(-len(documents) // _MOST_SHUFFLED)], self._total)
         self._lane_bounds = np.arange(lanes + 1) * self._total // lanes
         self.steps_per_epoch = -(-int(np.diff(self._lane_bounds).max()) // segment)
         self._ring = lru_cache(1)(self._shuffle)
 
     def _shuffle(self, epoch: int) -> tuple[np.ndarray, np.ndarray, int]:
         random = np.random.default_rng([self._seed, epoch])
-        order = _shuffled(len(self._targets), random)
-        lengths = self._targets[order]
-        return order, np.cumsum(lengths) - lengths, int(random.integers(self._total))
+        order = random.permutation(len(self._runs) - 1)
+        lengths = np.diff(self._runs)[order]
+        ring_starts = np.cumsum(lengths) - lengths
+        return ring_starts, self._runs[order] - ring_starts, int(random.integers(self._total))
 
     def segments(self, step: int) -> Segments:
         epoch, index = divmod(step, self.steps_per_epoch)
-        order, ring_starts, turn = self._ring(epoch)
+        ring_starts, shifts, turn = self._ring(epoch)
         in_lane = index * self._segment + np.arange(self._segment)
         place = self._lane_bounds[:-1, None] + in_lane
         in_ring = (place + turn) % self._total
-        document = np.searchsorted(ring_starts, in_ring, side="right") - 1
-        in_document = in_ring - ring_starts[document]
+        target = in_ring + shifts[np.searchsorted(ring_starts, in_ring, side="right") - 1]
+        document = np.searchsorted(self._starts, target, side="right") - 1
         return Segments(
-            index=self._documents.bounds[order[document]] + in_document,
+            index=target + document,
             real=place < self._lane_bounds[1:, None],
-            history=np.minimum(in_document, in_lane),
+            history=np.minimum(target - self._starts[document], in_lane),
         )

@@ -8,7 +8,7 @@ from lightning.pytorch.utilities import move_data_to_device
 from torch import Tensor
 
 from lm_zoo.data.documents import Documents
-from lm_zoo.data.plans import cut_windows
+from lm_zoo.data.plans import Cuts
 from lm_zoo.layers.cache import Cache, Prompts
 from lm_zoo.training.graphs import Graphs
 from lm_zoo.training.language_model import LanguageModel
@@ -41,7 +41,7 @@ class Decoder:
         documents = Documents(tokens, np.append(0, np.cumsum(sizes)), np.full(len(prompts), -1))
         kept, order = [], []
         for batch in module.datamodule_class(module.spec).batches(
-            documents, cut_windows(sizes, sizes.max()), device.type == "cpu"
+            documents, Cuts(sizes, sizes.max()), device.type == "cpu"
         ):
             order += batch.documents.tolist()
             batch, read = move_data_to_device((batch, torch.from_numpy(lengths)[batch.documents]), device)

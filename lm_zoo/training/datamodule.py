@@ -8,7 +8,7 @@ from lightning import LightningDataModule
 
 from lm_zoo.config.schema import Config
 from lm_zoo.data.documents import Documents
-from lm_zoo.data.plans import RowPlan, Windows, cut_windows, deal, fill_batches
+from lm_zoo.data.plans import Cuts, RowPlan, Windows, deal, fill_batches
 from lm_zoo.training.batches import Batch, MicroBatch, collate
 from lm_zoo.training.spec import ModelSpec
 
@@ -37,8 +37,8 @@ class DocumentDataModule(LightningDataModule):
         self.spec = spec
         self.parts = parts or {}
 
-    def windows(self, documents: Documents) -> Windows:
-        return cut_windows(documents.lengths - 1, self.spec.max_length)
+    def windows(self, documents: Documents) -> Cuts:
+        return Cuts(documents.lengths - 1, self.spec.max_length)
 
     def totals(self, windows: Windows) -> dict[str, float]:
         """The divisor of each loss term, for a whole batch."""
@@ -73,9 +73,8 @@ class DocumentDataModule(LightningDataModule):
         """Every position once over all ranks. Filler gives each rank the same number of batches."""
         return self.batches(documents, self.windows(documents), on_cpu, rank, ranks)
 
-    def batches(
-        self, documents: Documents, windows: Windows, on_cpu: bool, rank: int = 0, ranks: int = 1
-    ) -> Iterator[Batch]:
+    def batches(self, documents: Documents, cuts: Cuts, on_cpu: bool, rank: int = 0, ranks: int = 1) -> Iterator[Batch]:
+        windows = cuts[np.arange(len(cuts))]
         batches = fill_batches(windows.length, _EVALUATION_TOKENS[on_cpu])
         batches += [np.arange(0)] * (-len(batches) % ranks)
         for rows in batches[rank::ranks]:
@@ -100,8 +99,8 @@ class DocumentDataModule(LightningDataModule):
 class LabelledDataModule(DocumentDataModule):
     """Rows are whole texts, already cut to `data.max_length`; the targets are their labels."""
 
-    def windows(self, documents: Documents) -> Windows:
-        return cut_windows(documents.lengths, self.spec.max_length)
+    def windows(self, documents: Documents) -> Cuts:
+        return Cuts(documents.lengths, self.spec.max_length)
 
     def totals(self, windows: Windows) -> dict[str, float]:
         labels = self._documents.labels[windows.document]

@@ -34,6 +34,7 @@ KINDS = {
     "pooled": f"{POOLED} model.mix=false",
     "pooled with mix": POOLED,
     "pooled K=1": f"{POOLED} model.pool=1",
+    "a user's own": f"{POOLED} model._target_=tests.helpers.Recurrent",
 }
 
 
@@ -111,7 +112,7 @@ def test_replayed_decoding_equals_uncached(module, lengths, graph_device, record
     monkeypatch.setattr(decoding, "_STRETCH", 16)
     placed = copy.deepcopy(module).to("cuda" if graph_device == "gpu" else "cpu")
     decode_and_compare(module, placed, lengths, 48, {10: [0, 2, 3, 5, 6, 7], 20: [1, 2, 4, 5], 40: [0, 3]})
-    assert len(recordings) > 25
+    assert len(recordings) > 25 if module.capturable else not recordings
 
 
 def test_cached_generation_equals_uncached(module):

@@ -92,9 +92,8 @@ class Attention(nn.Module):
     def step(self, h: Tensor, geometry: Geometry, limit: int, cache: Cache) -> Tensor:
         """(batch, width) -> the same. A step costs its number of calls, so q, k and v share theirs."""
         weight = cache.constant(self, lambda: torch.cat([self.query.weight, self.key_value.weight]))
-        turned, v = (
-            F.linear(h, weight).view(h.shape[0], 3 * self.heads, 1, -1).split_with_sizes([2 * self.heads, self.heads], 1)
-        )
+        projected = F.linear(h, weight).view(h.shape[0], 3 * self.heads, 1, -1)
+        turned, v = projected.split_with_sizes([2 * self.heads, self.heads], 1)
         q, k = self._placed(turned, geometry).chunk(2, 1)
         k, v = cache.append(self, k, v, limit=limit)
         r = cache.constant((self, "r"), lambda: self._relative(geometry))

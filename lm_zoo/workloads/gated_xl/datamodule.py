@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lm_zoo.config.schema import Config
 from lm_zoo.data.documents import Documents
-from lm_zoo.data.plans import LanePlan, Windows, cut_windows
+from lm_zoo.data.plans import Cuts, LanePlan, Windows
 from lm_zoo.training.batches import Batch, MicroBatch, collate
 from lm_zoo.training.datamodule import DocumentDataModule
 from lm_zoo.workloads.gated_xl.config import GatedXLConfig
@@ -48,11 +48,11 @@ class GatedXLDataModule(DocumentDataModule):
             )
             yield MicroBatch(SegmentBatch(*map(torch.from_numpy, arrays)), totals, real, number)
 
-    def windows(self, documents: Documents) -> Windows:
+    def windows(self, documents: Documents) -> Cuts:
         """Each window first rereads all that its tokens can depend on, so windows need no shared memory."""
         segment = self.spec.max_length
         context = GatedXLConfig(**self.spec.options).context(segment)
-        return cut_windows(documents.lengths - 1, max(8 * context, 32 * segment), context)
+        return Cuts(documents.lengths - 1, max(8 * context, 32 * segment), context)
 
     def collate(self, documents: Documents, windows: Windows, static_rows: int = 0) -> Batch:
         return collate(documents, windows, gridded=False)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lm_zoo.config.schema import Config
 from lm_zoo.data.documents import Documents
-from lm_zoo.data.plans import Windows, cut_windows
+from lm_zoo.data.plans import Cuts, Windows
 from lm_zoo.layers.packing import filled_to
 from lm_zoo.training.datamodule import LabelledDataModule
 from lm_zoo.workloads.latent_sentiment.config import AUTOENCODER
@@ -27,9 +27,9 @@ class LatentSentimentDataModule(LabelledDataModule):
     stage = AUTOENCODER
     _latents: dict[int, Tensor] | None = None  # by the id of the documents
 
-    def windows(self, documents: Documents) -> Windows:
+    def windows(self, documents: Documents) -> Cuts:
         """The input is the start token and the sentence; the target is the sentence and the end token."""
-        return cut_windows(documents.lengths - 1, self.spec.max_length)
+        return Cuts(documents.lengths - 1, self.spec.max_length)
 
     def plan(self, stage: str, config: Config) -> int:
         self._latents = None
