@@ -137,7 +137,7 @@ def _rules(config: Config, model: ModelConfig | None) -> Iterator[str]:
         yield from model.problems(data)
     if (data.tokenizer == "backbone") != ("backbone" in config.model):
         yield "data.tokenizer: a model with model.backbone takes data.tokenizer=backbone, and no other model does."
-    if trainer.cuda_graphs is True and (config.model.get("reversible") or config.model.get("feed_forward_chunk")):
+    if trainer.cuda_graphs is True and model and model.recomputes():
         yield "trainer.cuda_graphs: a graph cannot replay dropout for recomputed layers. Turn one of the two off."
     if trainer.max_steps is None and trainer.max_epochs is None:
         yield "trainer.max_steps: the run has no budget. Set it or trainer.max_epochs."

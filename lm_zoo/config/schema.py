@@ -78,6 +78,10 @@ class ModelConfig(Section):
     def data_kinds(self) -> tuple[Kind, ...]:
         return ("text", "protein")
 
+    def recomputes(self) -> bool:
+        """Whether its backward pass redraws the forward pass's dropout, which no CUDA graph can hold."""
+        return False
+
 
 class ClassifierConfig(ModelConfig):
     class_weights: Literal["none", "balanced"]

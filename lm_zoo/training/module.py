@@ -42,7 +42,7 @@ class ZooModule(LightningModule):
     faster_settings = "a lower trainer.max_epochs, data.limit=N, or a GPU"
     # Whether CUDA graphs may replay it unasked: shapes alone decide its kernels, and it never reads a value.
     capturable = False
-    recomputes = False  # its backward pass redraws the forward pass's dropout, which no graph can hold
+    recomputes = False  # see `ModelConfig.recomputes`
     # `Replay` sets these two while it runs.
     graphs = Graphs(torch.device("cpu"), enabled=False)
     replayed_pass: Callable[..., tuple[Tensor, Sums]] | None = None

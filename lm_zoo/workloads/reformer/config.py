@@ -27,6 +27,9 @@ class ReformerConfig(ModelConfig):
     reversible: bool
     feed_forward_chunk: Count | None
 
+    def recomputes(self) -> bool:
+        return self.reversible or self.feed_forward_chunk is not None
+
     def problems(self, data: DataConfig) -> list[str]:
         problems = []
         if self.width % 4:

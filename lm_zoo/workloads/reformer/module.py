@@ -16,4 +16,4 @@ class ReformerModule(LanguageModel):
         super().__init__(spec)
         config = ReformerConfig(**spec.options)
         self.network = Reformer(config, spec.vocab_size, spec.max_length)
-        self.recomputes = config.reversible or config.feed_forward_chunk is not None
+        self.recomputes = config.recomputes()
