@@ -1,5 +1,6 @@
 """Sample from a language model, many rows at once and one cached step for each token."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -10,7 +11,9 @@ from lm_zoo.data.tokenizers import END, START
 from lm_zoo.inference.decoding import Decoder
 from lm_zoo.training.language_model import LanguageModel
 
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE, _PROMPT_TOKENS_AT_ONCE = 256, 2**18
+_MOST_PADDING = 2**14  # attending over more empty slots costs more than a step of another group
+_TINY = 1e-20  # float32 turns settings beyond it and its inverse into NaN
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,12 @@ class Sampler:
         if self.top_k and self.top_k < logits.size(1):
             least = logits.topk(self.top_k, sorted=False).values.amin(-1, keepdim=True)
             logits = logits.masked_fill(logits < least, -torch.inf)
-        probabilities = (logits if self.temperature == 1 else logits / self.temperature).softmax(-1)
+        temperature = min(max(self.temperature, _TINY), 1 / _TINY)
+        probabilities = (logits if temperature == 1 else logits / temperature).softmax(-1)
         if self.top_p is None or self.top_p == 1:
             return probabilities
         ordered, order = probabilities.sort(descending=True)
-        kept = ordered * (ordered.cumsum(-1) - ordered < self.top_p)
+        kept = ordered * (ordered.cumsum(-1) - ordered < max(self.top_p, _TINY))
         return torch.zeros_like(kept).scatter_(1, order, kept / kept.sum(-1, keepdim=True))
 
     def choose(self, logits: Tensor, generator: torch.Generator) -> Tensor:
@@ -49,20 +53,35 @@ class Sampler:
         return torch.searchsorted(cumulative, draws.mul_(cumulative.narrow(1, -1, 1)), right=True).view(-1)
 
 
+def groups(lengths: list[int]) -> Iterator[list[int]]:
+    """Rows to decode together. Each gets a cache as long as the group's longest prompt."""
+    rows: list[int] = []
+    tokens = 0
+    for row in sorted(range(len(lengths)), key=lengths.__getitem__):
+        slots = len(rows) * lengths[row]
+        if len(rows) == _ROWS_AT_ONCE or slots > min(tokens + _MOST_PADDING, _PROMPT_TOKENS_AT_ONCE):
+            yield rows
+            rows, tokens = [], 0
+        rows.append(row)
+        tokens += lengths[row]
+    if rows:
+        yield rows
+
+
 @torch.inference_mode()
 def sample(
     module: LanguageModel, prompts: list[list[int]], max_tokens: int, sampler: Sampler, generator: torch.Generator
 ) -> list[list[int]]:
     """Each prompt's continuation, with the end token if it came. Prompts are kept whole, whatever their lengths."""
     continuations: list[list[int]] = [[] for _ in prompts]
-    longest, by_length = module.longest_generation, sorted(range(len(prompts)), key=lambda row: len(prompts[row]))
+    longest, spans = module.longest_generation, [module.prompt_span(len(prompt)) for prompt in prompts]
     most = [min(max_tokens, longest - len(prompt)) if longest else max_tokens for prompt in prompts]
-    for first in range(0, len(prompts), _ROWS_AT_ONCE):
-        rows, read, unread = by_length[first : first + _ROWS_AT_ONCE], [], {}
+    for rows in groups([span.stop - span.start for span in spans]):
+        read, unread = [], {}
         for row in rows:
-            whole, span = [START, *prompts[row]], module.prompt_span(len(prompts[row]))
-            read.append(whole[span])
-            unread[row] = whole[span.stop :]
+            whole = [START, *prompts[row]]
+            read.append(whole[spans[row]])
+            unread[row] = whole[spans[row].stop :]
         decoder = Decoder(module, read, max(len(unread[row]) - 1 + most[row] for row in rows))
         tokens = [unread[row].pop(0) for row in rows]
         while rows:

@@ -10,7 +10,7 @@ import torch
 import lm_zoo
 from lm_zoo.cli.main import main
 from lm_zoo.errors import UserError
-from lm_zoo.inference.sampling import Sampler
+from lm_zoo.inference.sampling import Sampler, groups
 from lm_zoo.runs.folder import RunFolder
 from tests.helpers import CLASSIFIERS, LANGUAGE_MODELS, WORKLOADS, process, tiny, train
 
@@ -73,12 +73,27 @@ def test_generation_follows_its_seed_and_keeps_prompts_whole(workload, trained):
         (Sampler(0.5, top_k=2), [25 / 34, 9 / 34, 0, 0]),
         (Sampler(top_p=0.85), [10 / 19, 6 / 19, 3 / 19, 0]),
         (Sampler(top_p=0.01), [1, 0, 0, 0]),
+        (Sampler(top_p=1e-60), [1, 0, 0, 0]),
+        (Sampler(1e-60), [1, 0, 0, 0]),
+        (Sampler(1e60), [0.25] * 4),
+        (Sampler(float("inf"), top_k=2), [0.5, 0.5, 0, 0]),
     ],
 )
 def test_sampling_frequencies(sampler, expected):
     logits = torch.tensor([9, 9, 9, 0.5, 0.3, 0.15, 0.05]).log().repeat(40_000, 1)
     counts = sampler.choose(logits, torch.Generator().manual_seed(0)).bincount(minlength=7) / 40_000
     assert counts.tolist() == pytest.approx([0, 0, 0, *expected], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "sizes"),
+    [([], []), ([0] * 300, [256, 44]), ([2000, *[5] * 255], [255, 1]), ([2000, 5, 5], [3]), ([4096] * 100, [65, 35])],
+    ids=["none", "many", "one long among many", "one long among few", "all long"],
+)
+def test_prompts_are_grouped_so_that_the_cache_stays_small(lengths, sizes):
+    found = list(groups(lengths))
+    assert list(map(len, found)) == sizes
+    assert sorted(row for rows in found for row in rows) == list(range(len(lengths)))
 
 
 def test_proteins_come_as_fasta_and_a_long_prompt_is_refused(trained, command):

@@ -10,7 +10,7 @@ import torch
 
 from lm_zoo.data.documents import encode
 from lm_zoo.data.tokenizers import END, PAD, START, UNKNOWN
-from lm_zoo.inference import decoding
+from lm_zoo.inference import decoding, sampling
 from lm_zoo.inference.decoding import Decoder
 from lm_zoo.inference.sampling import Sampler, sample
 from lm_zoo.inference.trained_model import TrainedModel
@@ -115,8 +115,10 @@ def test_replayed_decoding_equals_uncached(module, lengths, graph_device, record
     assert len(recordings) > 25 if module.capturable else not recordings
 
 
-def test_cached_generation_equals_uncached(module):
+@pytest.mark.parametrize("padding", [10_000, 8], ids=["one group", "several"])
+def test_cached_generation_equals_uncached(module, padding, monkeypatch):
     """The longest prompt reaches the model's limit, if it has one, while the other rows go on."""
+    monkeypatch.setattr(sampling, "_MOST_PADDING", padding)
     tokenizer, prompts = module.spec.tokenizer, ["", "abc", text(61), "hhgfedcbaab", "abc", *"abcdefgh"]
     ids = [tokenizer.encode([prompt])[0].tolist() for prompt in prompts]
     for prompt, written in zip(prompts, sample(module, ids, 12, Sampler(0), torch.Generator()), strict=True):
