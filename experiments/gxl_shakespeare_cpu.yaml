@@ -10,7 +10,7 @@ data:
   batch_size: 64
   max_length: 32
 optimizer:
-  lr: 1.0e-2
+  lr: 7.0e-3
 trainer:
-  max_steps: 600
+  max_steps: 800
   max_epochs: null
