@@ -25,20 +25,21 @@ class Decoder:
     def __init__(self, module: LanguageModel, prompts: Sequence[Sequence[int]], steps: int) -> None:
         """Each row starts after its prompt, which is a `module.prompt_span`. At most `steps` will be asked for."""
         self._module, self._replays, device = module, replays(module), module.device
-        distinct = {prompt: number for number, prompt in enumerate(dict.fromkeys(map(tuple, prompts)))}
         stretch = min(steps, _STRETCH_ON_CPU if device.type == "cpu" else _STRETCH)
         last = module.longest_generation and module.longest_generation - 1
         self._cache = Cache(device, stretch, list(map(len, prompts)), last, self._replays)
         if self._cache.count:
-            self._read(list(distinct), [distinct[tuple(prompt)] for prompt in prompts])
+            self._read(list(map(tuple, prompts)))
         self._reshape(len(prompts))
 
-    def _read(self, prompts: list[tuple[int, ...]], of_rows: list[int]) -> None:
+    def _read(self, prompts: list[tuple[int, ...]]) -> None:
+        """Rows with the same prompt share its reading."""
         module, device = self._module, self._module.device
-        lengths = np.array(list(map(len, prompts)))
+        distinct = {prompt: number for number, prompt in enumerate(dict.fromkeys(prompts))}
+        lengths = np.array(list(map(len, distinct)))
         sizes = np.maximum(lengths, 1)  # an empty prompt gets a token of filler
-        tokens = np.concatenate([prompt or (0,) for prompt in prompts])
-        documents = Documents(tokens, np.append(0, np.cumsum(sizes)), np.full(len(prompts), -1))
+        tokens = np.concatenate([prompt or (0,) for prompt in distinct])
+        documents = Documents(tokens, np.append(0, np.cumsum(sizes)), np.full(len(distinct), -1))
         kept, order = [], []
         for batch in module.datamodule_class(module.spec).batches(
             documents, Cuts(sizes, sizes.max()), device.type == "cpu"
@@ -48,7 +49,7 @@ class Decoder:
             some = Prompts(self._cache, batch.packing.lengths.cumsum(0), read)
             module.remember(batch, some)
             kept.append(some.kept)
-        rows = torch.from_numpy(np.argsort(order)[of_rows]).to(device)
+        rows = torch.from_numpy(np.argsort(order)[[distinct[prompt] for prompt in prompts]]).to(device)
         for key in kept[0]:
             parts = zip(*(some[key] for some in kept), strict=True)
             self._cache.buffers[key] = [torch.cat(part).index_select(0, rows) for part in parts]

@@ -69,6 +69,7 @@ class GatedXL(nn.Module):
         super().__init__()
         self.config, self.segment = config, segment
         self.window = max(segment, config.memory)
+        self._preceding = -(-self.window // segment)  # the segments that the window reaches into
         width = config.width
         self.embedding = nn.Embedding(vocab_size, width).apply(keras_init)
         self.mix = CausalMix(width, config.mix) if config.mix else None
@@ -127,12 +128,12 @@ class GatedXL(nn.Module):
 
     def _segments(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, Geometry]:
         size, filler = self.segment, (0, -len(tokens) % self.segment)
-        positions, keys = F.pad(positions, filler).view(-1, size), (-(-self.window // size) + 1) * size
+        positions, keys = F.pad(positions, filler).view(-1, size), (self._preceding + 1) * size
         geometry = Geometry.of(self.config, size, keys, self.window, self._reach(positions))
         return self._embed(F.pad(tokens, filler).view(-1, size), positions), geometry
 
     def _through(self, block: Block, x: Tensor, geometry: Geometry) -> Tensor:
-        return block(x, with_preceding(x, -(-self.window // self.segment))[:, : -self.segment], geometry)[0]
+        return block(x, with_preceding(x, self._preceding)[:, : -self.segment], geometry)[0]
 
     def _scaled(self, tokens: Tensor) -> Tensor:
         return self.embedding(tokens) * self.config.width**0.5

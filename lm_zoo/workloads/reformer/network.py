@@ -94,10 +94,8 @@ class Reformer(nn.Module):
 
     def step(self, tokens: Tensor, cache: Cache) -> Tensor:
         """(batch,) -> (batch, 2 * width)"""
-        x, places = (
-            self.embedding(tokens[:, None]),
-            cache.now(self, lambda: self.positions(cache.positions()[..., None])),
-        )
+        x = self.embedding(tokens[:, None])
+        places = cache.now(self, lambda: self.positions(cache.positions()[..., None]))
         x1 = x2 = (self.mix.step(x, cache) if self.mix else x) + places
         for layer in self.layers:
             x1 = x1 + layer.attention.step(x2, cache)
